@@ -1,0 +1,116 @@
+//! Arguments and output, a file per command.
+
+mod audit;
+mod check;
+mod cluster_args;
+mod ports;
+mod rules;
+mod sarif;
+mod serve;
+mod test;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::policy::Policy;
+
+/// Keeps a Kubernetes Service's ports where their owner put them.
+#[derive(Parser)]
+#[command(name = "portkeeper", version, args_override_self = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the admission webhook
+    Serve(serve::Arguments),
+    /// Judge manifests offline, as the webhook would
+    Check(check::Arguments),
+    /// Judge every Service in a cluster, changing nothing
+    Audit(audit::Arguments),
+    /// List, release, export or import a cluster's NodePorts
+    Ports(ports::Arguments),
+    /// Run a folder of cases with expected findings against a policy
+    Test(test::Arguments),
+    /// List the rules, or explain one
+    Rules(rules::Arguments),
+    /// Print the JSON Schema of the policy file
+    Schema,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What a command prints, and whether it found a denial.
+#[derive(Default)]
+struct Output {
+    text: String,
+    denied: bool,
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, denied: false }
+    }
+}
+
+/// Exits 0 when nothing is denied, 1 on a denial, and 2 when the job couldn't be done.
+pub fn main() -> ExitCode {
+    match run(Arguments::parse().command).and_then(print) {
+        Ok(denied) => ExitCode::from(u8::from(denied)),
+        Err(error) => {
+            tell(format_args!("error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<Output> {
+    match command {
+        Command::Serve(arguments) => serve::run(arguments).map(|()| Output::default()),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Audit(arguments) => block_on(audit::run(arguments)),
+        Command::Ports(arguments) => block_on(ports::run(arguments)),
+        Command::Test(arguments) => test::run(&arguments),
+        Command::Rules(arguments) => rules::run(&arguments).map(Output::from),
+        Command::Schema => to_json(&Policy::schema()).map(Output::from),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "portkeeper", &mut script);
+            Ok(String::from_utf8(script)?.into())
+        }
+    }
+}
+
+fn print(output: Output) -> anyhow::Result<bool> {
+    match std::io::stdout().write_all(output.text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(output.denied),
+    }
+}
+
+/// Writes a line to standard error. `eprintln!` would panic if that is closed.
+fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{message}");
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<Output>>) -> anyhow::Result<Output> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+fn to_json(value: &impl serde::Serialize) -> anyhow::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Aligns rows in columns.
+fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> anyhow::Result<String> {
+    let mut writer = tabwriter::TabWriter::new(Vec::new()).padding(3);
+    for row in [header.map(str::to_owned)].into_iter().chain(rows) {
+        let cells = row.iter().map(|cell| if cell.is_empty() { "-".into() } else { crate::text::printable(cell) });
+        writeln!(writer, "{}", cells.collect::<Vec<_>>().join("\t"))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}

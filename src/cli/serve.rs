@@ -1,0 +1,107 @@
+//! `portkeeper serve`.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::cluster::api::{self, Access};
+use crate::server::certs::Lifetimes;
+use crate::server::{self, Config};
+
+/// A review takes microseconds, and each worker costs memory.
+const MAX_WORKERS: usize = 2;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where to serve HTTPS [default: port 8443 on loopback, or on every address in a pod]
+    #[arg(long, env = "PORTKEEPER_LISTEN", value_name = "ADDRESS", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Where to serve /healthz, /readyz and /metrics [default: port 8080, likewise]
+    #[arg(long, env = "PORTKEEPER_ADMIN_LISTEN", value_name = "ADDRESS", value_parser = address)]
+    admin_listen: Option<SocketAddr>,
+    /// The policy, reloaded when it changes
+    #[arg(long, env = "PORTKEEPER_POLICY", value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Join this cluster from outside a pod
+    #[arg(long, env = "PORTKEEPER_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The namespace that portkeeper is installed in
+    #[arg(long, env = "PORTKEEPER_NAMESPACE", default_value = "portkeeper-system")]
+    namespace: String,
+    /// Serve this PEM certificate chain, and leave the caBundle alone
+    #[arg(long, env = "PORTKEEPER_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, env = "PORTKEEPER_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Require a client certificate signed by this CA
+    #[arg(long, env = "PORTKEEPER_CLIENT_CA", value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// The lifetime of a replica's own certificate
+    #[arg(long, env = "PORTKEEPER_CERT_LIFETIME", value_name = "TIME", default_value = "30d", value_parser = lifetime)]
+    cert_lifetime: Duration,
+    /// The lifetime of a new shared CA
+    #[arg(long, env = "PORTKEEPER_CA_LIFETIME", value_name = "TIME", default_value = "5y", value_parser = lifetime)]
+    ca_lifetime: Duration,
+    /// Publish findings as PolicyReports, where that resource exists
+    #[arg(long, env = "PORTKEEPER_POLICY_REPORTS")]
+    policy_reports: bool,
+    /// How long to go on answering after SIGTERM [default: 5s in a cluster, else 0s]
+    #[arg(long, env = "PORTKEEPER_DRAIN_DELAY", value_name = "TIME", value_parser = humantime::parse_duration)]
+    drain_delay: Option<Duration>,
+    /// error, warn, info or debug
+    #[arg(long, env = "PORTKEEPER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: tracing::Level,
+}
+
+/// Also takes `:8443`, and host names.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let mut addresses = std::net::ToSocketAddrs::to_socket_addrs(&text).map_err(|error| error.to_string())?;
+    addresses.next().ok_or_else(|| "no such address".to_owned())
+}
+
+fn lifetime(text: &str) -> Result<Duration, String> {
+    let lifetime = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let range = Duration::from_secs(3)..=Duration::from_secs(100 * 366 * 86_400);
+    range.contains(&lifetime).then_some(lifetime).ok_or_else(|| "must be between 3s and 100y".to_owned())
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    server::start_logging(arguments.log_level);
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let result = runtime.block_on(async { server::run(configure(arguments).await?).await });
+    runtime.shutdown_background();
+    result
+}
+
+async fn configure(arguments: Arguments) -> anyhow::Result<Config> {
+    let access = match arguments.kubeconfig.as_deref() {
+        Some(path) => Some(Access::Kubeconfig { path: Some(path), context: None }),
+        None => api::is_in_pod().then_some(Access::Pod),
+    };
+    let is_pod = matches!(access, Some(Access::Pod));
+    let addresses = |given: Option<SocketAddr>, port| match given {
+        Some(address) => vec![address],
+        // The first serves both families, but not on a node without IPv6.
+        None if is_pod => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
+        None => vec![(Ipv4Addr::LOCALHOST, port).into()],
+    };
+    let client = match access {
+        Some(access) => Some(api::connect(access).await?),
+        None => None,
+    };
+    Ok(Config {
+        listen: addresses(arguments.listen, 8443),
+        admin_listen: addresses(arguments.admin_listen, 8080),
+        policy: arguments.policy,
+        tls_files: arguments.tls_cert.zip(arguments.tls_key),
+        client_ca: arguments.client_ca,
+        lifetimes: Lifetimes { leaf: arguments.cert_lifetime, ca: arguments.ca_lifetime },
+        drain_delay: arguments.drain_delay.unwrap_or(Duration::from_secs(if client.is_some() { 5 } else { 0 })),
+        client,
+        namespace: arguments.namespace,
+        policy_reports: arguments.policy_reports,
+    })
+}

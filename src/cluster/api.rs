@@ -1,0 +1,262 @@
+//! Connects to the API server, and reads any resource as undecoded JSON.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt};
+use kube::api::{ApiResource, ListParams, ObjectMeta, Patch, PatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::runtime::watcher;
+use kube::{Api, Client, Config, Resource};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+const PAGE_SIZE: u32 = 500;
+const SERVICE_ACCOUNT_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("can't find the cluster: {0}")]
+    Config(String),
+    #[error("{}", describe(.0))]
+    Api(Box<kube::Error>),
+    #[error("no answer in time")]
+    Timeout,
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::Api(Box::new(error))
+    }
+}
+
+impl Error {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Api(error) => {
+                if let kube::Error::Api(status) = &**error {
+                    Some(status.code)
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        }
+    }
+}
+
+fn describe(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error {
+        return status.message.clone();
+    }
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+pub fn is_in_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() && Path::new(SERVICE_ACCOUNT_TOKEN).exists()
+}
+
+/// Where the credentials come from.
+pub enum Access<'a> {
+    Pod,
+    /// The given file, or else the places that kubectl looks in.
+    Kubeconfig {
+        path: Option<&'a Path>,
+        context: Option<&'a str>,
+    },
+}
+
+pub async fn connect(access: Access<'_>) -> Result<Client, Error> {
+    let failed = |error: &dyn std::fmt::Display| Error::Config(error.to_string());
+    let mut config = match access {
+        Access::Pod => Config::incluster().map_err(|error| failed(&error))?,
+        Access::Kubeconfig { path: None, context: None } => Config::infer().await.map_err(|error| failed(&error))?,
+        Access::Kubeconfig { path, context } => {
+            let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| failed(&error))?;
+            let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
+            Config::from_custom_kubeconfig(file, &options).await.map_err(|error| failed(&error))?
+        }
+    };
+    config.connect_timeout = Some(Duration::from_secs(5));
+    // Longer than a watch lasts, so that only a dead connection reaches it.
+    config.read_timeout = Some(Duration::from_secs(70));
+    Ok(Client::try_from(config)?)
+}
+
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+}
+
+pub const SERVICES: Kind = Kind { api_version: "v1", kind: "Service", plural: "services" };
+pub const NAMESPACES: Kind = Kind { api_version: "v1", kind: "Namespace", plural: "namespaces" };
+
+impl Kind {
+    fn resource(self) -> ApiResource {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
+        ApiResource {
+            group: group.into(),
+            version: version.into(),
+            api_version: self.api_version.into(),
+            kind: self.kind.into(),
+            plural: self.plural.into(),
+        }
+    }
+
+    pub fn all(self, client: &Client) -> Api<Object> {
+        Api::all_with(client.clone(), &self.resource())
+    }
+
+    pub fn within(self, client: &Client, namespace: &str) -> Api<Object> {
+        Api::namespaced_with(client.clone(), namespace, &self.resource())
+    }
+
+    /// `fields` with this kind's `apiVersion` and `kind`.
+    pub fn manifest(self, mut fields: serde_json::Value) -> serde_json::Value {
+        fields["apiVersion"] = self.api_version.into();
+        fields["kind"] = self.kind.into();
+        fields
+    }
+}
+
+/// Any object. One that we can't make sense of must not fail the list that it comes in.
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(transparent)]
+pub struct Object {
+    #[serde(skip)]
+    identity: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl Object {
+    pub fn new(manifest: &serde_json::Value) -> Result<Self, Error> {
+        let json = serde_json::value::to_raw_value(manifest).map_err(kube::Error::SerdeError)?;
+        Ok(Self { identity: ObjectMeta::default(), json })
+    }
+
+    pub fn json(&self) -> &str {
+        self.json.get()
+    }
+
+    pub fn name(&self) -> &str {
+        self.identity.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.identity.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn version(&self) -> &str {
+        self.identity.resource_version.as_deref().unwrap_or_default()
+    }
+
+    pub fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        Ok(serde_json::from_str(self.json()).map_err(kube::Error::SerdeError)?)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Outline {
+            #[serde(default)]
+            metadata: Identity,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Identity { name, namespace, resource_version } =
+            serde_json::from_str::<Outline>(json.get()).map_err(serde::de::Error::custom)?.metadata;
+        Ok(Self { identity: ObjectMeta { name, namespace, resource_version, ..Default::default() }, json })
+    }
+}
+
+impl Resource for Object {
+    type DynamicType = ApiResource;
+    type Scope = kube::core::DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.kind)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.group)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.version)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.plural)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.identity
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.identity
+    }
+}
+
+/// Server-side apply, taking over the given fields.
+pub async fn apply(
+    api: &Api<Object>,
+    name: &str,
+    manager: &str,
+    manifest: &serde_json::Value,
+) -> Result<Object, Error> {
+    Ok(api.patch(name, &PatchParams::apply(manager).force(), &Patch::Apply(manifest)).await?)
+}
+
+/// Lists page by page. `visit` also gets the number of objects still to come, if that is known.
+pub async fn list(
+    api: &Api<Object>,
+    mut params: ListParams,
+    mut visit: impl FnMut(Vec<Object>, Option<i64>),
+) -> Result<(), Error> {
+    params.limit = Some(PAGE_SIZE);
+    loop {
+        let page = api.list(&params).await?;
+        visit(page.items, page.metadata.remaining_item_count);
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// Watches for ever, listing again when it must. An error is logged and shows as `None`.
+pub fn watch(
+    api: Api<Object>,
+    name: Option<&str>,
+) -> impl Stream<Item = Option<watcher::Event<Object>>> + Send + use<> {
+    let resource = api.resource_url().to_owned();
+    let config = watcher::Config {
+        field_selector: name.map(|name| format!("metadata.name={name}")),
+        ..watcher::Config::default().page_size(PAGE_SIZE).timeout(60)
+    };
+    let mut failures = 0u32;
+    watcher(api, config).then(move |event| {
+        // kube's own backoff grows to 30 s, and every moment of it is a stale cache.
+        failures = if event.is_ok() { failures.saturating_sub(1) } else { (failures + 2).min(20) };
+        let (pause, resource) = (Duration::from_millis(100) * failures, event.is_err().then(|| resource.clone()));
+        async move {
+            if let Err(error) = &event {
+                tracing::warn!(resource, %error, "watch failed; retrying");
+                tokio::time::sleep(pause).await;
+            }
+            event.ok()
+        }
+    })
+}

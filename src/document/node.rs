@@ -1,0 +1,188 @@
+//! A JSON value that knows the line of each of its parts.
+
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+#[derive(Debug)]
+pub struct Node {
+    /// For the value of a key, the line of the key.
+    pub line: u64,
+    content: Content,
+}
+
+#[derive(Debug)]
+enum Content {
+    Scalar(Value),
+    List(Vec<Node>),
+    Map(Vec<(String, Node)>),
+}
+
+impl Node {
+    pub(super) fn empty_map() -> Self {
+        Self { line: 1, content: Content::Map(Vec::new()) }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.content, Content::Scalar(Value::Null))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.content, Content::Map(_))
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match &self.content {
+            Content::Scalar(value) => value.as_str(),
+            _ => None,
+        }
+    }
+
+    pub fn items(&self) -> Option<&[Node]> {
+        match &self.content {
+            Content::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    pub fn entries(&self) -> &[(String, Node)] {
+        match &self.content {
+            Content::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let entry = self.entries().iter().find(|(name, _)| name == key);
+        entry.map(|(_, node)| node)
+    }
+
+    pub fn into_field(self, key: &str) -> Option<Node> {
+        let Content::Map(entries) = self.content else { return None };
+        entries.into_iter().find(|(name, _)| name == key).map(|(_, node)| node)
+    }
+
+    /// Empty for anything but a list.
+    pub fn into_items(self) -> Vec<Node> {
+        if let Content::List(items) = self.content { items } else { Vec::new() }
+    }
+
+    /// Adds a key to a map.
+    pub fn add_text(&mut self, key: &str, text: &str) {
+        if let Content::Map(entries) = &mut self.content {
+            entries.push((key.to_owned(), Self { line: self.line, content: Content::Scalar(text.into()) }));
+        }
+    }
+
+    /// The line of a path such as `spec.ports[1].name`, or of as much of it as exists.
+    pub fn line_of(&self, path: &str) -> u64 {
+        let path = path.strip_prefix('.').unwrap_or(path);
+        match self.step(path) {
+            Some((child, rest)) => child.line_of(rest),
+            None => self.line,
+        }
+    }
+
+    fn step<'p>(&self, path: &'p str) -> Option<(&Node, &'p str)> {
+        if let Some(inner) = path.strip_prefix('[') {
+            let (key, rest) = inner.split_once(']')?;
+            let child = match self.items() {
+                Some(items) => items.get(key.parse::<usize>().ok()?),
+                None => self.get(key),
+            };
+            return Some((child?, rest));
+        }
+        // Keys may hold dots, so the shortest remainder decides.
+        self.entries()
+            .iter()
+            .filter_map(|(key, child)| Some((child, path.strip_prefix(key.as_str())?)))
+            .filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '[']))
+            .min_by_key(|(_, rest)| rest.len())
+    }
+}
+
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.content {
+            Content::Scalar(value) => value.serialize(serializer),
+            Content::List(items) => serializer.collect_seq(items),
+            Content::Map(entries) => serializer.collect_map(entries.iter().map(|(k, v)| (k, v))),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::<Content>::deserialize(deserializer)?;
+        Ok(Self { line: spanned.referenced.line(), content: spanned.value })
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ContentVisitor)
+    }
+}
+
+struct ContentVisitor;
+
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a YAML value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Content, E> {
+        // kubectl sends `80.0` as 80.
+        let whole = value as i64;
+        Ok(Content::Scalar(if whole as f64 == value { whole.into() } else { value.into() }))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Content, E> {
+        Ok(Content::Scalar(value.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Content, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = seq.next_element()? {
+            items.push(item);
+        }
+        Ok(Content::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, content)) = map.next_entry::<Node, Content>()? {
+            let name = match key.content {
+                Content::Scalar(Value::String(name)) => name,
+                Content::Scalar(other) => other.to_string(),
+                _ => {
+                    let message = "a key that is a map or a list; render templates first";
+                    return Err(serde::de::Error::custom(message));
+                }
+            };
+            entries.push((name, Node { line: key.line, content }));
+        }
+        Ok(Content::Map(entries))
+    }
+}

@@ -1,0 +1,94 @@
+//! What the author provably typed. The mutator can't see that in the Service itself, but
+//! `kubectl apply` and server-side apply each leave a record.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Stage, Write};
+use crate::service::{Port, PortKey, Service};
+
+#[derive(Clone, Copy, Default)]
+pub struct Typed {
+    pub target: bool,
+    pub app_protocol: bool,
+}
+
+/// Reads the records on first use; most writes never ask.
+pub struct Authorship<'a> {
+    write: Write<'a>,
+    typed: OnceCell<HashMap<PortKey, Typed>>,
+}
+
+impl<'a> Authorship<'a> {
+    pub fn new(write: Write<'a>) -> Self {
+        Self { write, typed: OnceCell::new() }
+    }
+
+    /// The typed fields of the port, if the port itself is typed.
+    pub fn of(&self, port: &Port) -> Option<Typed> {
+        self.typed.get_or_init(|| self.read()).get(&port.key()).copied()
+    }
+
+    fn read(&self) -> HashMap<PortKey, Typed> {
+        let mut typed: HashMap<PortKey, Typed> = HashMap::default();
+        let mut add = |key, target, app_protocol| {
+            let fields = typed.entry(key).or_default();
+            fields.target |= target;
+            fields.app_protocol |= app_protocol;
+        };
+        let metadata = &self.write.service.metadata;
+        let last_applied = metadata.annotations.last_applied_json();
+        let last_applied = last_applied.as_deref().and_then(|json| Service::from_json(json).ok());
+        let manifest = (self.write.stage == Stage::Manifest).then_some(self.write.service);
+        for port in last_applied.iter().chain(manifest).flat_map(|service| &service.spec.ports) {
+            add(port.key(), !port.target.is_absent() && !port.target_defaulted, port.app_protocol.is_some());
+        }
+        // Only an applier's fields are proof: other managers also own the defaults.
+        let managers = metadata.managed_fields.and_then(|raw| serde_json::from_str::<Vec<Manager>>(raw.get()).ok());
+        for manager in managers.into_iter().flatten().filter(|manager| manager.operation == Some(Operation::Apply)) {
+            for (key, fields) in manager.fields.spec.ports {
+                if let Some(Ok(key)) = key.strip_prefix("k:").map(serde_json::from_str) {
+                    add(key, fields.target.is_some(), fields.app_protocol.is_some());
+                }
+            }
+        }
+        typed
+    }
+}
+
+#[derive(Deserialize)]
+struct Manager {
+    operation: Option<Operation>,
+    #[serde(default, rename = "fieldsV1")]
+    fields: OwnedFields,
+}
+
+#[derive(Deserialize, PartialEq)]
+enum Operation {
+    Apply,
+    Update,
+}
+
+#[derive(Default, Deserialize)]
+struct OwnedFields {
+    #[serde(default, rename = "f:spec")]
+    spec: OwnedSpec,
+}
+
+#[derive(Default, Deserialize)]
+struct OwnedSpec {
+    #[serde(default, rename = "f:ports")]
+    ports: BTreeMap<String, OwnedPort>,
+}
+
+#[derive(Deserialize)]
+struct OwnedPort {
+    #[serde(rename = "f:targetPort")]
+    target: Option<IgnoredAny>,
+    #[serde(rename = "f:appProtocol")]
+    app_protocol: Option<IgnoredAny>,
+}

@@ -1,0 +1,55 @@
+//! What a rule found.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::policy::Level;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub rule: Cow<'static, str>,
+    /// `Deny` or `Warn`.
+    pub level: Level,
+    /// Such as `spec.ports[1].name`.
+    pub path: String,
+    #[serde(rename = "message")]
+    pub problem: String,
+    pub fix: String,
+    /// Why a denial was lowered to a warning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excused: Option<&'static str>,
+}
+
+impl Finding {
+    pub(super) fn excuse(&mut self, reason: &'static str) {
+        if self.level == Level::Deny {
+            self.level = Level::Warn;
+            self.excused = Some(reason);
+        }
+    }
+
+    /// What is wrong, and the fix.
+    pub fn explanation(&self) -> String {
+        let mut text = self.problem.clone();
+        if !self.fix.is_empty() {
+            text += if text.ends_with('?') { " Or " } else { "; " };
+            text += &self.fix;
+        }
+        if let Some(reason) = self.excused {
+            text = format!("{text} ({reason})");
+        }
+        text
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}] {}: {}", self.rule, self.path, self.explanation())
+    }
+}
+
+pub fn is_denied(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.level == Level::Deny)
+}

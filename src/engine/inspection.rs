@@ -1,0 +1,43 @@
+//! Judges a stored Service, for `audit` and for the metrics.
+
+use serde_json::Value;
+
+use super::{Draft, Facts, Finding, Stage, Write, Writer, hash, twins};
+use crate::policy::{Policy, Settings};
+use crate::service::Service;
+
+#[derive(Clone, Debug, Default, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Inspection {
+    pub findings: Vec<Finding>,
+    /// What the next write would change, beside the hash.
+    pub changes: Vec<String>,
+    pub stale_hash: bool,
+    /// Twinned port numbers that differ from the last-applied annotation.
+    pub drifted_twins: Vec<i32>,
+}
+
+impl Inspection {
+    /// `service` was read from `json`, and has its defaults applied.
+    pub fn of(service: &Service, json: &str, policy: &Policy, settings: &Settings) -> Self {
+        let write = Write { service, old: Some(service), writer: Writer::Unknown, stage: Stage::Stored };
+        if write.is_exempt() {
+            return Self::default();
+        }
+        let mut draft = Draft::new(write, policy, settings);
+        let findings = draft.conclude(&Facts::default(), || {
+            let object: Value = serde_json::from_str(json).unwrap_or_default();
+            (object.clone(), object)
+        });
+        Self {
+            findings,
+            changes: draft.edits().iter().filter(|edit| edit.is_substantial()).map(ToString::to_string).collect(),
+            stale_hash: hash::is_stale(service, settings),
+            drifted_twins: twins::drift(service),
+        }
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.findings.is_empty() && self.changes.is_empty() && !self.stale_hash && self.drifted_twins.is_empty()
+    }
+}

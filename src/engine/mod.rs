@@ -1,0 +1,192 @@
+//! A Service, its old version, the policy and the known ports in; edits and findings out.
+//! No I/O: the webhook, `check` and `audit` all come through [`Draft`].
+
+mod app_protocol;
+mod authorship;
+mod edits;
+mod facts;
+mod filled;
+mod finding;
+pub mod hash;
+mod inspection;
+mod matching;
+mod moves;
+mod node_ports;
+mod profile;
+mod protocols;
+mod rules;
+mod twins;
+
+use serde_json::Value;
+
+pub use edits::Edit;
+pub use facts::{Facts, Holder};
+pub use finding::{Finding, is_denied};
+pub use inspection::Inspection;
+pub use moves::Move;
+pub use node_ports::{Remembered, Restored, Slot};
+pub use rules::{CustomInput, judge_address_conflict, judge_full_pool};
+
+use crate::policy::{Mode, Policy, Settings};
+use crate::service::Service;
+use authorship::Authorship;
+use profile::Requested;
+
+/// Where a Service is being judged, which decides what can be known about it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    /// Before allocation: a nodePort that is there was typed.
+    Mutating,
+    /// After allocation, which on a dry run is invented. Too late to change anything.
+    Validating,
+    /// A manifest, in which typed values can be told from defaults.
+    Manifest,
+    /// A stored Service, as if it were written again. No fault is excused for being old.
+    Stored,
+}
+
+/// Who is writing.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Writer<'a> {
+    #[default]
+    Unknown,
+    /// The request has options, but they name no field manager.
+    Unnamed,
+    Manager(&'a str),
+}
+
+/// One create or update. Both Services have their defaults applied.
+#[derive(Clone, Copy)]
+pub struct Write<'a> {
+    pub service: &'a Service<'a>,
+    pub old: Option<&'a Service<'a>>,
+    pub writer: Writer<'a>,
+    pub stage: Stage,
+}
+
+impl Write<'_> {
+    /// A terminating Service passes unchanged, or removing its finalizer could be blocked.
+    pub fn is_exempt(&self) -> bool {
+        // Anyone can type a deletionTimestamp into a create.
+        let is_real = self.old.is_some() || self.stage == Stage::Manifest;
+        (is_real && self.service.metadata.terminating) || self.old.is_some_and(|old| old.metadata.terminating)
+    }
+}
+
+/// A Service on its way to what portkeeper would have stored.
+pub struct Draft<'a> {
+    pub write: Write<'a>,
+    pub policy: &'a Policy,
+    pub settings: &'a Settings,
+    /// What to tell the user beside the findings.
+    pub notes: Vec<String>,
+    service: Service<'a>,
+    profile: Result<Option<Requested<'a>>, profile::BadRequest>,
+}
+
+impl<'a> Draft<'a> {
+    /// Makes every change that needs no cluster, up to those in [`Draft::finish`].
+    pub fn new(write: Write<'a>, policy: &'a Policy, settings: &'a Settings) -> Self {
+        let profile = Requested::resolve(write.service, policy, settings);
+        let mut draft = Self { write, policy, settings, notes: Vec::new(), service: write.service.clone(), profile };
+        // In observe mode the validator is shown a Service that the mutator left alone.
+        if write.stage != Stage::Validating || settings.mode == Mode::Observe {
+            draft.mutate();
+        }
+        draft
+    }
+
+    fn mutate(&mut self) {
+        let Self { write, service, .. } = self;
+        if let Some(note) = twins::repair(&mut service.spec.ports, write) {
+            self.notes.push(note);
+        }
+        filled::recall(&mut service.spec.ports, write);
+        let authorship = Authorship::new(*write);
+        match &self.profile {
+            Ok(Some(requested)) => requested.apply(service, write, &authorship, &mut self.notes),
+            Ok(None) => profile::withdraw(service, write, &authorship),
+            Err(_) => {}
+        }
+        let requested = self.profile.as_ref().ok().and_then(Option::as_ref);
+        app_protocol::fill(service, self.settings, requested, &authorship);
+        if let Some(old) = write.old {
+            node_ports::inherit(&mut service.spec, &old.spec);
+        }
+    }
+
+    /// The Service with the changes so far.
+    pub fn service(&self) -> &Service<'a> {
+        &self.service
+    }
+
+    /// The findings of the built-in rules, with the mode applied.
+    pub fn judge(&self, facts: &Facts) -> Vec<Finding> {
+        rules::judge(self, facts)
+    }
+
+    /// The findings of the policy's CEL rules, with the mode applied.
+    pub fn judge_custom(&self, input: CustomInput) -> Vec<Finding> {
+        rules::judge_custom(self, input)
+    }
+
+    /// The node ports in the draft that the old Service doesn't hold.
+    pub fn new_node_ports(&self) -> Vec<i32> {
+        node_ports::new_since(self.write.old.map(|old| &old.spec), &self.service.spec)
+    }
+
+    pub fn lacks_node_ports(&self) -> bool {
+        node_ports::has_unfilled_port(&self.service.spec) || node_ports::lacks_health_check(&self.service.spec)
+    }
+
+    /// The places that still need a node port of their own: one for each pair of twins.
+    pub fn unfilled(&self) -> Vec<Slot> {
+        node_ports::unfilled(&self.service.spec)
+    }
+
+    /// Gives the unfilled places the ports they once had. `memory` has the latest first.
+    pub fn restore(&mut self, memory: &[Remembered]) -> Vec<Restored> {
+        node_ports::restore(&mut self.service.spec, memory)
+    }
+
+    pub fn assign(&mut self, slot: Slot, node_port: i32) {
+        slot.fill(&mut self.service.spec, node_port);
+    }
+
+    /// Makes the last changes: twins share their port, and our annotations are stamped.
+    pub fn finish(&mut self) {
+        node_ports::share_between_twins(&mut self.service.spec);
+        let filled = filled::describe(&self.service.spec.ports);
+        let hash = self.settings.hash_enabled.then(|| hash::compute(&self.service, self.settings));
+        let annotations = &mut self.service.metadata.annotations;
+        annotations.entries.set(filled::ANNOTATION, filled);
+        annotations.entries.set(hash::ANNOTATION, hash);
+        if annotations.exceed_limit() {
+            annotations.entries.set(filled::ANNOTATION, None);
+            annotations.entries.set(hash::ANNOTATION, None);
+            self.notes.push("the annotations are at Kubernetes' limit of 256 KiB, so no hash was stamped".into());
+        }
+    }
+
+    /// The JSON Patch from the request's Service to this one.
+    pub fn edits(&self) -> Vec<Edit<'_>> {
+        edits::between(self.write.service, &self.service)
+    }
+
+    /// What the update does to the node ports that are open now.
+    pub fn moves(&self) -> Vec<Move> {
+        self.write.old.map(|old| moves::between(&old.spec, &self.service.spec)).unwrap_or_default()
+    }
+
+    /// Judges and finishes the draft in one step, where no ports are restored or picked.
+    /// `json` gives the object and its old version, and is called only for custom rules.
+    pub fn conclude(&mut self, facts: &Facts, json: impl FnOnce() -> (Value, Value)) -> Vec<Finding> {
+        let mut findings = self.judge(facts);
+        self.finish();
+        if !self.policy.custom_rules.is_empty() {
+            let (object, old_object) = json();
+            findings.extend(self.judge_custom(CustomInput::offline(self, object, old_object)));
+        }
+        findings
+    }
+}

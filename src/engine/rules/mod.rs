@@ -1,0 +1,199 @@
+//! Runs the rules, and excuses the faults that an update didn't introduce.
+
+mod balancer;
+mod custom;
+mod exposure;
+mod layout;
+mod node_ports;
+mod profile;
+mod protocols;
+mod service_type;
+mod witness;
+
+use foldhash::HashMap;
+
+pub use custom::{CustomInput, judge_custom};
+
+use super::profile::{BadRequest, Requested};
+use super::{Draft, Facts, Finding, Slot, Stage};
+use crate::policy::{Basis, Level, Mode, Policy, Rule, Settings};
+use crate::service::{Endpoint, Port, Service, ServiceName, Spec};
+
+const OLD_FAULT: &str = "not denied: the Service had this fault before";
+
+/// One function may serve several related rules.
+const CHECKS: &[fn(&Subject, &mut Report)] = &[
+    layout::names,
+    layout::numbers,
+    layout::protocols,
+    service_type::fields,
+    service_type::ineffective_settings,
+    node_ports::types,
+    node_ports::sharing,
+    node_ports::requests,
+    node_ports::moves,
+    protocols::app_protocols,
+    protocols::targets,
+    balancer::settings,
+    balancer::annotations,
+    exposure::external_ips,
+    exposure::address_conflicts,
+    exposure::databases,
+    exposure::allowed_types,
+    profile::layout,
+];
+
+/// What the rules look at.
+struct Subject<'s> {
+    service: &'s Service<'s>,
+    spec: &'s Spec<'s>,
+    old: Option<&'s Spec<'s>>,
+    stage: Stage,
+    policy: &'s Policy,
+    settings: &'s Settings,
+    profile: &'s Result<Option<Requested<'s>>, BadRequest>,
+    facts: &'s Facts,
+}
+
+impl Subject<'_> {
+    fn ports(&self) -> impl Iterator<Item = (usize, &Port<'_>)> {
+        self.spec.ports.iter().enumerate()
+    }
+}
+
+fn port_path(index: usize, field: &str) -> String {
+    format!("spec.ports[{index}].{field}")
+}
+
+fn annotation_path(key: &str) -> String {
+    format!("metadata.annotations[{}]", crate::text::printable(key))
+}
+
+struct Report<'s> {
+    settings: &'s Settings,
+    faults: Vec<Fault>,
+}
+
+struct Fault {
+    rule: Rule,
+    /// Tells this fault from others under the rule, wherever in a list it stands.
+    identity: String,
+    finding: Finding,
+}
+
+impl Report<'_> {
+    fn wants(&self, rule: Rule) -> bool {
+        self.settings.level(rule) != Level::Off
+    }
+
+    /// Adds a fault that is identified by its `problem`, which so must not mention an index.
+    fn add(&mut self, rule: Rule, path: impl Into<String>, problem: impl Into<String>, fix: impl Into<String>) {
+        let problem = problem.into();
+        let identity = if rule.info().basis == Basis::Stock { String::new() } else { problem.clone() };
+        self.add_identified(rule, identity, path, problem, fix);
+    }
+
+    fn add_identified(
+        &mut self,
+        rule: Rule,
+        identity: String,
+        path: impl Into<String>,
+        problem: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
+        if self.wants(rule) {
+            let finding = Finding {
+                rule: rule.info().id.into(),
+                level: self.settings.level(rule),
+                path: path.into(),
+                problem: problem.into(),
+                fix: fix.into(),
+                excused: None,
+            };
+            self.faults.push(Fault { rule, identity, finding });
+        }
+    }
+}
+
+fn run(subject: &Subject) -> Vec<Fault> {
+    let mut report = Report { settings: subject.settings, faults: Vec::new() };
+    CHECKS.iter().for_each(|check| check(subject, &mut report));
+    report.faults
+}
+
+pub fn judge(draft: &Draft, facts: &Facts) -> Vec<Finding> {
+    let Draft { write, policy, settings, service, profile, .. } = draft;
+    let old_spec = write.old.map(|old| &old.spec);
+    let subject =
+        Subject { service, spec: &service.spec, old: old_spec, stage: write.stage, policy, settings, profile, facts };
+    let mut faults = run(&subject);
+    let is_excusable = |fault: &Fault| fault.finding.level == Level::Deny && fault.rule.info().basis != Basis::Stock;
+    if write.stage == Stage::Stored {
+        let pooled = faults.iter_mut().filter(|fault| fault.rule == Rule::NodePortPool);
+        pooled.for_each(|fault| fault.finding.excuse("not denied: a port that is already held stays"));
+    } else if let Some(old) = write.old.filter(|_| faults.iter().any(is_excusable)) {
+        let profile = &Requested::resolve(old, policy, settings);
+        let old_faults = run(&Subject { service: old, spec: &old.spec, profile, ..subject });
+        let mut old_faults = Tally::of(old_faults.into_iter().map(|fault| (fault.rule, fault.identity)));
+        for fault in faults.iter_mut().filter(|fault| is_excusable(fault)) {
+            if old_faults.take(&(fault.rule, std::mem::take(&mut fault.identity))) {
+                fault.finding.excuse(OLD_FAULT);
+            }
+        }
+    }
+    in_mode(settings, faults.into_iter().map(|fault| fault.finding).collect())
+}
+
+fn judge_with(settings: &Settings, check: impl FnOnce(&mut Report)) -> Vec<Finding> {
+    let mut report = Report { settings, faults: Vec::new() };
+    check(&mut report);
+    in_mode(settings, report.faults.into_iter().map(|fault| fault.finding).collect())
+}
+
+/// The finding for a place that no port is left for, unless the rule is off.
+pub fn judge_full_pool(policy: &Policy, settings: &Settings, slot: Slot) -> Vec<Finding> {
+    judge_with(settings, |report| node_ports::full_pool(policy, settings, slot, report))
+}
+
+/// The finding for a stored Service's port that `other` also uses, unless the rule is off.
+pub fn judge_address_conflict(
+    settings: &Settings,
+    endpoint: Endpoint,
+    index: usize,
+    other: &ServiceName,
+) -> Vec<Finding> {
+    judge_with(settings, |report| exposure::address_conflict(endpoint, index, other, report))
+}
+
+fn in_mode(settings: &Settings, mut findings: Vec<Finding>) -> Vec<Finding> {
+    if settings.mode != Mode::Enforce {
+        findings.iter_mut().for_each(|finding| finding.excuse("would be denied in enforce mode"));
+    }
+    findings
+}
+
+/// Old faults, each of which excuses one new one.
+struct Tally<T>(HashMap<T, usize>);
+
+impl<T: std::hash::Hash + Eq> Tally<T> {
+    fn of(faults: impl IntoIterator<Item = T>) -> Self {
+        let mut counts = HashMap::default();
+        faults.into_iter().for_each(|fault| *counts.entry(fault).or_default() += 1);
+        Self(counts)
+    }
+
+    fn take(&mut self, fault: &T) -> bool {
+        self.0.get_mut(fault).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+    }
+}
+
+/// Yields `(earlier, index)` for each item whose key an earlier item has.
+fn repeats<K: std::hash::Hash + Eq>(
+    capacity: usize,
+    items: impl Iterator<Item = (usize, K)>,
+) -> impl Iterator<Item = (usize, usize)> {
+    let mut first = HashMap::with_capacity_and_hasher(capacity, Default::default());
+    items.filter_map(move |(index, key)| {
+        Some((*first.entry(key).or_insert(index), index)).filter(|(earlier, _)| *earlier != index)
+    })
+}

@@ -1,0 +1,147 @@
+//! Rules on nodePort and healthCheckNodePort.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Report, Subject, port_path};
+use crate::engine::{Move, Slot, Stage, moves};
+use crate::policy::{Policy, Rule, Settings, Span};
+use crate::service::{PortKey, ServiceType};
+use crate::text::quoted;
+
+impl Subject<'_> {
+    /// The node ports that the Service holds already.
+    fn held(&self) -> HashSet<i32> {
+        self.old.iter().flat_map(|old| old.node_ports()).collect()
+    }
+}
+
+pub fn types(subject: &Subject, report: &mut Report) {
+    let spec = subject.spec;
+    if spec.health_check_node_port != 0 && !spec.needs_health_check() {
+        let problem = "only a LoadBalancer with externalTrafficPolicy: Local has a health check";
+        report.add(Rule::NodePortType, Slot::HealthCheck.path(), problem, "remove it");
+    }
+    if spec.takes_node_ports() {
+        return;
+    }
+    // After a change of type, the API server clears the leftovers itself.
+    let left_over = subject.held();
+    for (index, port) in subject.ports().filter(|(_, port)| port.node_port != 0 && !left_over.contains(&port.node_port))
+    {
+        let (rule, kind) = match spec.service_type() {
+            ServiceType::ClusterIP => (Rule::NodePortType, "a ClusterIP"),
+            ServiceType::ExternalName => (Rule::ExternalNameNodePort, "an ExternalName"),
+            _ => return,
+        };
+        let problem = format!("{kind} Service doesn't open nodePort {}", port.node_port);
+        report.add(rule, port_path(index, "nodePort"), problem, "remove it, or set type: NodePort");
+    }
+}
+
+pub fn sharing(subject: &Subject, report: &mut Report) {
+    let spec = subject.spec;
+    if !spec.takes_node_ports() {
+        return;
+    }
+    // Every earlier user of a node port has another protocol, so there are at most four.
+    let mut users: HashMap<i32, [Option<PortKey>; 4]> =
+        HashMap::with_capacity_and_hasher(spec.ports.len(), Default::default());
+    for (index, port) in subject.ports().filter(|(_, port)| port.node_port != 0) {
+        let (key, node_port) = (port.key(), port.node_port);
+        let users = users.entry(node_port).or_default();
+        let fix = "give each port its own, or omit it";
+        if let Some(other) = users[key.protocol as usize] {
+            let problem = format!("nodePort {node_port} is on both {other} and {key}");
+            report.add(Rule::DuplicateNodePort, port_path(index, "nodePort"), problem, fix);
+            continue;
+        }
+        for other in users.iter().flatten().filter(|other| other.port != key.port) {
+            let problem = format!(
+                "nodePort {node_port} is on both {} and {}, which a create refuses",
+                key.min(*other),
+                key.max(*other)
+            );
+            report.add(Rule::NodePortShared, port_path(index, "nodePort"), problem, fix);
+        }
+        users[key.protocol as usize] = Some(key);
+    }
+    if let Some(node_port) = spec.health_check().filter(|node_port| users.contains_key(node_port)) {
+        let problem = format!("{node_port} is also a port's nodePort");
+        report.add(Rule::DuplicateNodePort, Slot::HealthCheck.path(), problem, "use another number, or omit it");
+    }
+}
+
+/// Judges the node ports that this write asks for anew.
+pub fn requests(subject: &Subject, report: &mut Report) {
+    let Subject { spec, policy, settings, facts, stage, .. } = subject;
+    if *stage == Stage::Validating || !spec.takes_node_ports() {
+        return;
+    }
+    let range = policy.node_port_range.unwrap_or(Span::ALL_PORTS);
+    let pools: Vec<_> = policy.pools().collect();
+    let mut held = None;
+    for (slot, node_port) in Slot::filled(spec) {
+        let other_pool = pools.iter().find(|(_, pool)| pool.contains(node_port));
+        let is_misplaced = settings.pool != other_pool.map(|(_, pool)| *pool) && !facts.own.contains(&node_port);
+        let (taken, reserved) = (facts.taken.get(&node_port), facts.reserved.get(&node_port));
+        if range.contains(node_port) && !is_misplaced && taken.is_none() && reserved.is_none() {
+            continue;
+        }
+        let is_held = held.get_or_insert_with(|| subject.held()).contains(&node_port);
+        if !range.contains(node_port) && !is_held {
+            report.add(
+                Rule::PortRange,
+                slot.path(),
+                format!("{node_port} is outside the range {range}"),
+                "omit it, or stay inside",
+            );
+        } else if is_misplaced && (!is_held || *stage == Stage::Stored) {
+            let problem = match (settings.pool, other_pool) {
+                (None, Some((scope, pool))) => format!("{node_port} is in {pool}, the pool of scope {}", quoted(scope)),
+                _ => format!("{node_port} is outside {}", own_pool(settings)),
+            };
+            report.add(Rule::NodePortPool, slot.path(), problem, "omit it to get a free one");
+        }
+        if let Some(holder) = taken {
+            let (state, fix) = match holder.terminating {
+                true => (", which is terminating", "wait until it is gone"),
+                false => ("", "use another, or omit it"),
+            };
+            report.add(
+                Rule::NodePortTaken,
+                slot.path(),
+                format!("{node_port} is held by {}{state}", holder.service),
+                fix,
+            );
+        } else if let Some(owner) = reserved.filter(|owner| *owner.namespace != *subject.service.metadata.namespace) {
+            let fix = format!("use another, or run: portkeeper ports release {node_port}");
+            report.add(Rule::NodePortReserved, slot.path(), format!("{node_port} is reserved for {owner}"), fix);
+        }
+    }
+}
+
+fn own_pool(settings: &Settings) -> String {
+    let pool = settings.pool.map(String::from).unwrap_or_default();
+    format!("{pool}, the pool of scope {}", quoted(settings.scope.as_deref().unwrap_or_default()))
+}
+
+pub fn full_pool(policy: &Policy, settings: &Settings, slot: Slot, report: &mut Report) {
+    let problem = match policy.node_port_range.filter(|_| settings.pool.is_none()) {
+        Some(range) => format!("outside the pools, the range {range} is full"),
+        None => format!("{}, is full", own_pool(settings)),
+    };
+    report.add(Rule::NodePortPool, slot.path(), problem, "free one of its ports, or change nodePortPool");
+}
+
+pub fn moves(subject: &Subject, report: &mut Report) {
+    let Some(old) = subject.old.filter(|old| old.takes_node_ports()) else { return };
+    if subject.stage == Stage::Validating || !report.wants(Rule::NodePortMoved) {
+        return;
+    }
+    for change in moves::between(old, subject.spec) {
+        if let Move::Moved { index, from: Some(from), .. } = change {
+            let fix = format!("update what points at {from}, or keep it");
+            report.add(Rule::NodePortMoved, port_path(index, "nodePort"), change.to_string(), fix);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! A Kubernetes admission webhook that keeps a Service's ports where their owner put them.
+//!
+//! Each module imports only those below it: [`cli`], [`server`], [`cluster`], [`offline`],
+//! [`admission`], [`engine`], [`policy`], [`service`], [`document`], [`text`].
+
+pub mod admission;
+pub mod cli;
+pub mod cluster;
+pub mod document;
+pub mod engine;
+pub mod offline;
+pub mod policy;
+pub mod server;
+pub mod service;
+pub mod text;

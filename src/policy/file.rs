@@ -1,0 +1,156 @@
+//! The policy file as it is written. The doc comments become the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::selector::LabelSelector;
+use super::{Level, Profile, Span};
+use crate::service::ServiceType;
+
+/// Declares a struct with the settings that both the policy and a scope can give.
+/// serde can't reject unknown keys beside a flattened struct.
+macro_rules! with_settings {
+    ($(#[$meta:meta])* $name:ident { $($own:tt)* }) => {
+        #[derive(Deserialize, JsonSchema)]
+        $(#[$meta])*
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            /// The level of each rule, by id.
+            pub rules: Option<BTreeMap<String, Level>>,
+            pub mode: Option<Mode>,
+            /// How long a port stays reserved after a Service gives it up, such as 7d or 12h.
+            pub retention: Option<String>,
+            pub hash: Option<HashFile>,
+            /// When to fill an appProtocol. Replaces the built-in entries; the first match wins.
+            pub app_protocols: Option<Vec<AppProtocol>>,
+            /// Addresses and CIDR ranges that the external-ips rule accepts.
+            #[serde(rename = "allowedExternalIPs")]
+            pub allowed_external_ips: Option<Vec<String>>,
+            /// Types that the service-type-allowed rule accepts.
+            pub allowed_types: Option<Vec<ServiceType>>,
+            $($own)*
+        }
+
+        impl $name {
+            pub(super) fn overrides(&self) -> Overrides<'_> {
+                Overrides {
+                    rules: self.rules.as_ref(),
+                    mode: self.mode,
+                    retention: self.retention.as_deref(),
+                    hash: self.hash.as_ref(),
+                    app_protocols: self.app_protocols.as_deref(),
+                    allowed_external_ips: self.allowed_external_ips.as_deref(),
+                    allowed_types: self.allowed_types.as_deref(),
+                }
+            }
+        }
+    };
+}
+
+pub(super) struct Overrides<'f> {
+    pub rules: Option<&'f BTreeMap<String, Level>>,
+    pub mode: Option<Mode>,
+    pub retention: Option<&'f str>,
+    pub hash: Option<&'f HashFile>,
+    pub app_protocols: Option<&'f [AppProtocol]>,
+    pub allowed_external_ips: Option<&'f [String]>,
+    pub allowed_types: Option<&'f [ServiceType]>,
+}
+
+with_settings! {
+    /// A portkeeper policy. Every key is optional.
+    #[schemars(title = "portkeeper policy")]
+    PolicyFile {
+        /// The API server's --service-node-port-range.
+        pub node_port_range: Option<Span>,
+        /// The first scope that matches a Service overrides the settings above.
+        pub scopes: Option<Vec<ScopeFile>>,
+        pub custom_rules: Option<Vec<CustomRuleFile>>,
+        /// Your own profiles. One with a built-in name replaces it.
+        pub profiles: Option<BTreeMap<String, Profile>>,
+    }
+}
+
+with_settings! {
+    ScopeFile {
+        pub name: String,
+        /// All that are given must hold.
+        #[serde(rename = "match")]
+        pub matcher: Option<MatchFile>,
+        /// Where these Services, and no others, draw their node ports from.
+        pub node_port_pool: Option<Span>,
+        /// The profile of Services that don't request one themselves.
+        pub profile: Option<String>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Change Services and deny faults.
+    #[default]
+    Enforce,
+    /// Change Services; denials become warnings.
+    Warn,
+    /// Change nothing, only report.
+    Observe,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HashFile {
+    pub enabled: Option<bool>,
+    /// Label and annotation keys to leave out. `*` matches any text.
+    pub ignore: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MatchFile {
+    /// Matches anywhere in the namespace's name unless anchored.
+    pub namespace_regex: Option<String>,
+    pub namespace_selector: Option<LabelSelector>,
+    pub object_selector: Option<LabelSelector>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CustomRuleFile {
+    pub id: String,
+    /// deny unless given.
+    pub level: Option<Level>,
+    /// CEL over object, oldObject and request. True passes.
+    pub expression: String,
+    pub message: Option<String>,
+}
+
+/// Fills `value` on a TCP port that has one of the names or one of the numbers.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AppProtocol {
+    pub value: String,
+    #[serde(default)]
+    pub names: Vec<String>,
+    /// Compared with both port and targetPort.
+    #[serde(default)]
+    pub ports: Vec<NonZeroU16>,
+    pub when: Option<Evidence>,
+}
+
+/// Further evidence, of which one piece must hold.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Evidence {
+    #[serde(default)]
+    pub ports: Vec<NonZeroU16>,
+    /// Annotation keys on the Service.
+    #[serde(default)]
+    pub annotations: Vec<String>,
+    #[serde(default)]
+    pub owner_kinds: Vec<String>,
+    #[serde(default)]
+    pub profiles: Vec<String>,
+}

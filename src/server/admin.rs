@@ -1,0 +1,36 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+
+use super::Server;
+
+pub fn router(server: Arc<Server>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .with_state(server)
+}
+
+async fn ready(State(server): State<Arc<Server>>) -> impl IntoResponse {
+    match server.not_ready_because() {
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+        None => (StatusCode::OK, "ok\n".to_owned()),
+    }
+}
+
+async fn metrics(State(server): State<Arc<Server>>) -> impl IntoResponse {
+    let statistics = server.cluster.as_ref().filter(|cluster| cluster.is_synced()).map(|cluster| cluster.statistics());
+    let text = server.metrics.render(statistics.as_ref(), server.tls.expiry());
+    (
+        [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR),
+    )
+}

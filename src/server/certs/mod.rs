@@ -1,0 +1,62 @@
+//! Where the served certificate comes from: files, a generated pair, or a CA shared through a Secret.
+
+mod authority;
+mod registrar;
+mod standalone;
+mod tls;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+
+pub(super) use tls::Tls;
+
+use super::{Config, Server, reload};
+use crate::document::Source;
+
+#[derive(Clone, Copy)]
+pub struct Lifetimes {
+    pub leaf: Duration,
+    pub ca: Duration,
+}
+
+/// Loads what is in files, and starts the jobs that keep the certificate and the registration current.
+pub(super) fn start(server: &Arc<Server>, config: &Config) -> anyhow::Result<()> {
+    if let Some(path) = &config.client_ca {
+        load_and_follow(server, "client-ca", vec![path.clone()], |tls, files| tls.set_client_ca(&files[0].text))?;
+    }
+    let files = match &config.tls_files {
+        None if server.cluster.is_none() => Some(standalone::ensure(Path::new("certs"), &config.namespace)?),
+        files => files.clone(),
+    };
+    if let Some((certificate, key)) = files {
+        load_and_follow(server, "certificate", vec![certificate, key], |tls, files| {
+            tls.set_certificate(&files[0].text, &files[1].text)
+        })?;
+    }
+    if let Some(cluster) = &server.cluster {
+        let lifetimes = config.tls_files.is_none().then_some(config.lifetimes);
+        tokio::spawn(registrar::run(server.clone(), cluster.clone(), lifetimes));
+    }
+    Ok(())
+}
+
+fn load_and_follow(
+    server: &Arc<Server>,
+    what: &'static str,
+    paths: Vec<PathBuf>,
+    set: fn(&Tls, &[Source]) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let tls = server.tls.clone();
+    let load = move |files: &[Source]| {
+        set(&tls, files).with_context(|| {
+            format!("can't use {}", files.iter().map(|file| &*file.name).collect::<Vec<_>>().join(" with "))
+        })
+    };
+    let files = paths.iter().map(|path| Source::open(path)).collect::<Result<Vec<_>, _>>()?;
+    load(&files)?;
+    tokio::spawn(reload::follow(server.clone(), what, paths, files, load));
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The webhook server: HTTPS, routes, certificates, metrics and shutdown.
+
+mod admin;
+mod body;
+pub mod certs;
+mod connections;
+mod logging;
+mod metrics;
+mod reload;
+mod review;
+mod routes;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use arc_swap::ArcSwap;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use crate::cluster::Cluster;
+use crate::document::Source;
+use crate::policy::Policy;
+use body::BodyReader;
+use certs::{Lifetimes, Tls};
+use connections::Phase;
+pub use logging::start_logging;
+use metrics::Metrics;
+
+pub struct Config {
+    /// The first address that can be bound is used.
+    pub listen: Vec<SocketAddr>,
+    pub admin_listen: Vec<SocketAddr>,
+    pub policy: Option<PathBuf>,
+    /// A certificate and its key.
+    pub tls_files: Option<(PathBuf, PathBuf)>,
+    pub client_ca: Option<PathBuf>,
+    pub lifetimes: Lifetimes,
+    /// `None` when standalone.
+    pub client: Option<kube::Client>,
+    pub namespace: String,
+    pub policy_reports: bool,
+    pub drain_delay: Duration,
+}
+
+/// What the routes and the background jobs share.
+struct Server {
+    policy: Arc<ArcSwap<Policy>>,
+    cluster: Option<Arc<Cluster>>,
+    tls: Arc<Tls>,
+    bodies: BodyReader,
+    metrics: Metrics,
+    is_started: AtomicBool,
+    phase: watch::Sender<Phase>,
+}
+
+impl Server {
+    fn not_ready_because(&self) -> Option<&'static str> {
+        if *self.phase.borrow() != Phase::Serving {
+            Some("shutting down")
+        } else if self.cluster.as_ref().is_some_and(|cluster| !cluster.is_synced()) {
+            Some("reading the cluster")
+        } else if !self.tls.has_certificate() {
+            Some("no certificate yet")
+        } else {
+            (!self.is_started.load(Ordering::Relaxed)).then_some("registering")
+        }
+    }
+}
+
+fn check_policy(policy: Policy, in_cluster: bool) -> anyhow::Result<Policy> {
+    if let Some(feature) = policy.cluster_feature().filter(|_| !in_cluster) {
+        bail!("the policy uses {feature}, which needs a cluster; run in a pod or pass --kubeconfig");
+    }
+    if policy.node_port_range.is_none() && policy.pools().next().is_some() {
+        tracing::warn!("without nodePortRange, the API server may draw a pool's port for another Service");
+    }
+    Ok(policy)
+}
+
+async fn bind(addresses: &[SocketAddr]) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(addresses).await.with_context(|| format!("can't listen on {addresses:?}"))
+}
+
+/// Serves until SIGTERM or SIGINT, then drains. A second signal stops it at once.
+pub async fn run(config: Config) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+
+    let policy_source = config.policy.as_deref().map(Source::open).transpose()?;
+    let policy = policy_source.as_ref().map_or_else(|| Policy::load(None), Policy::parse)?;
+    let policy = Arc::new(ArcSwap::from_pointee(check_policy(policy, config.client.is_some())?));
+    let (listener, admin_listener) = (bind(&config.listen).await?, bind(&config.admin_listen).await?);
+    let server = Arc::new(Server {
+        cluster: config
+            .client
+            .clone()
+            .map(|client| Cluster::start(client, config.namespace.clone(), policy.clone(), config.policy_reports)),
+        policy,
+        tls: Arc::default(),
+        bodies: BodyReader::default(),
+        metrics: Metrics::new(),
+        is_started: AtomicBool::new(config.client.is_none()),
+        phase: watch::Sender::new(Phase::Serving),
+    });
+    certs::start(&server, &config)?;
+    if let Some((path, source)) = config.policy.zip(policy_source) {
+        tokio::spawn(reload::policy(server.clone(), path, source));
+    }
+    let standalone = server.cluster.is_none();
+    tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, standalone, "listening");
+    tokio::spawn(connections::serve(admin_listener, None, admin::router(server.clone()), server.phase.subscribe()));
+    let webhook = tokio::spawn(connections::serve(
+        listener,
+        Some(server.tls.clone()),
+        routes::router(server.clone()),
+        server.phase.subscribe(),
+    ));
+
+    stop().await;
+    tracing::info!("draining");
+    let drain = async {
+        // The API server keeps calling until it learns that this replica is leaving.
+        server.phase.send_replace(Phase::Draining);
+        tokio::time::sleep(config.drain_delay).await;
+        server.phase.send_replace(Phase::Closing);
+        webhook.await
+    };
+    tokio::select! {
+        drained = drain => drained?,
+        () = stop() => {}
+    }
+    Ok(())
+}

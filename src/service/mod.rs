@@ -1,0 +1,159 @@
+//! The view of a Service that the engine reads. It borrows from the JSON it was read from.
+
+mod canonical;
+mod defaults;
+mod json;
+mod metadata;
+pub mod names;
+mod port;
+mod spec;
+
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::de::{IgnoredAny, MapAccess};
+use serde::{Deserialize, Serialize};
+
+pub use canonical::{Allocated, Canonical};
+pub use json::{Text, Unknown};
+pub use metadata::{Annotations, LAST_APPLIED, Metadata, StringMap};
+pub use port::{Filled, Mark, Port, PortKey, Target, Transport};
+pub use spec::{ServiceType, Spec};
+
+use json::{Fields, List, deserialize_fields};
+
+/// Most addresses times ports of one Service that are compared with other Services'.
+const MAX_ENDPOINTS: usize = 4096;
+
+#[derive(Clone, Debug, Default)]
+pub struct Service<'a> {
+    pub metadata: Metadata<'a>,
+    pub spec: Spec<'a>,
+    /// `status.loadBalancer.ingress`.
+    pub ingress: Vec<Ingress<'a>>,
+    /// Whether the JSON has a `metadata` and a `spec` object that a patch can add to.
+    pub has_metadata: bool,
+    pub has_spec: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Ingress<'a> {
+    #[serde(borrow)]
+    pub ip: Text<'a>,
+    #[serde(borrow)]
+    pub hostname: Text<'a>,
+}
+
+/// A namespace and a name: what ports are reserved for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ServiceName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for ServiceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// An external address with one of the Service's ports.
+pub type Endpoint = (IpAddr, PortKey);
+
+/// Why a Service can't be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{path}: {problem}")]
+pub struct ReadError {
+    pub path: String,
+    pub problem: String,
+}
+
+impl<'a> Service<'a> {
+    /// Reads a Service as it is written, without defaults.
+    pub fn from_json(json: &'a str) -> Result<Self, ReadError> {
+        serde_json::from_str(json).map_err(|error| {
+            // Tracking the path costs time, so it is done only once there is an error.
+            let mut reader = serde_json::Deserializer::from_str(json);
+            let tracked = serde_path_to_error::deserialize::<_, Service>(&mut reader).err();
+            let problem = error.to_string();
+            let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(text, _)| text);
+            ReadError {
+                path: tracked.map(|error| error.path().to_string()).unwrap_or_default(),
+                problem: problem.chars().take(200).collect(),
+            }
+        })
+    }
+
+    pub fn name(&self) -> ServiceName {
+        ServiceName { namespace: self.metadata.namespace.to_string(), name: self.metadata.name.to_string() }
+    }
+
+    /// Every external address on which the Service asks for, or gets, traffic, with each port
+    /// and that port's index.
+    pub fn endpoints(&self) -> Vec<(Endpoint, usize)> {
+        let spec = &self.spec;
+        let mut addresses: Vec<&str> = spec.external_ips.iter().map(|ip| &**ip).collect();
+        if spec.service_type() == ServiceType::LoadBalancer {
+            let requested = ["metallb.io/loadBalancerIPs", "metallb.universe.tf/loadBalancerIPs"];
+            let requested = requested.iter().filter_map(|key| self.metadata.annotations.get(key));
+            addresses.extend(requested.flat_map(|list| list.split(',').map(str::trim)));
+            addresses.push(&spec.load_balancer_ip);
+            addresses.extend(self.ingress.iter().map(|ingress| &*ingress.ip));
+        }
+        let mut addresses: Vec<IpAddr> = addresses.into_iter().filter_map(parse_address).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses
+            .into_iter()
+            .flat_map(|address| spec.ports.iter().map(move |port| (address, port.key())).zip(0..))
+            .take(MAX_ENDPOINTS)
+            .collect()
+    }
+}
+
+/// Parses an IP address as the API server does, which reads `010` as decimal 10.
+pub fn parse_address(text: &str) -> Option<IpAddr> {
+    text.parse().ok().or_else(|| {
+        let octets = text.split('.').map(|octet| octet.parse().ok().filter(|_| !octet.starts_with('+')));
+        let octets: [u8; 4] = octets.collect::<Option<Vec<u8>>>()?.try_into().ok()?;
+        Some(octets.into())
+    })
+}
+
+#[derive(Deserialize)]
+struct Status<'a> {
+    #[serde(borrow, rename = "loadBalancer")]
+    load_balancer: Option<LoadBalancerStatus<'a>>,
+}
+
+#[derive(Deserialize)]
+struct LoadBalancerStatus<'a> {
+    #[serde(borrow, default)]
+    ingress: List<Ingress<'a>>,
+}
+
+impl<'de: 'a, 'a> Fields<'de> for Service<'a> {
+    fn read<M: MapAccess<'de>>(&mut self, key: Text<'de>, map: &mut M) -> Result<(), M::Error> {
+        match &*key {
+            "metadata" => {
+                let metadata: Option<Metadata> = map.next_value()?;
+                self.has_metadata = metadata.is_some();
+                self.metadata = metadata.unwrap_or_default();
+            }
+            "spec" => {
+                let spec: Option<Spec> = map.next_value()?;
+                self.has_spec = spec.is_some();
+                self.spec = spec.unwrap_or_default();
+            }
+            "status" => {
+                let balancer = map.next_value::<Option<Status>>()?.and_then(|s| s.load_balancer);
+                self.ingress = balancer.map(|balancer| balancer.ingress.0).unwrap_or_default();
+            }
+            _ => drop(map.next_value::<IgnoredAny>()?),
+        }
+        Ok(())
+    }
+}
+
+deserialize_fields!(Service);
