@@ -98,7 +98,7 @@ fn expectations(source: &Source, policy: &Policy) -> Result<BTreeSet<String>, Fi
             match item.split_whitespace().collect::<Vec<_>>()[..] {
                 ["pass"] => {}
                 [level @ ("deny" | "warn"), id] if ids().any(|known| known == id) => {
-                    drop(expected.insert(format!("{level} {id}")))
+                    expected.insert(format!("{level} {id}"));
                 }
                 ["deny" | "warn", id] => {
                     return Err(FileError::new(&source.name, Some(line), unknown_name("rule", id, ids())));

@@ -72,11 +72,12 @@ impl Cluster {
         may_call: bool,
         dry_run: bool,
     ) -> Result<(), Error> {
-        for (port, _) in records.iter().filter(|(_, stored)| stored.record.is_err()) {
-            draft.notes.push(format!("NodePort {port} can't be restored: its NodePortRecord is unreadable"));
-        }
         let memory = self.recall(draft, records, may_call).await?;
         let mut outcomes = draft.restore(&memory.ports);
+        let is_restored = |port: &i32| outcomes.iter().any(|outcome| memory.ports[outcome.index].node_port == *port);
+        for (port, _) in records.iter().filter(|(port, stored)| stored.record.is_err() && !is_restored(port)) {
+            draft.notes.push(format!("NodePort {port} can't be restored: its NodePortRecord is unreadable"));
+        }
         outcomes.dedup_by_key(|outcome| memory.ports[outcome.index].node_port);
         for outcome in outcomes {
             let remembered = &memory.ports[outcome.index];

@@ -9,7 +9,8 @@ use super::record::Time;
 use crate::policy::{Policy, Span};
 
 /// After this long, a claim that hasn't become a Service may be taken when nothing else is free.
-pub const CLAIM_GRACE: Duration = Duration::from_secs(2);
+/// Just after the records are first defined, the API server holds back each new one for 2 s.
+pub const CLAIM_GRACE: Duration = Duration::from_secs(3);
 /// The low band of the default range, 30000-32767.
 const DEFAULT_LOW_BAND: Span = Span { first: 30_000, last: 30_085 };
 

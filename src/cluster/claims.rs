@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::choice::{CLAIM_GRACE, Choice, Domain};
 use super::record::{Claim, Time, Usage};
@@ -44,11 +44,11 @@ impl Cluster {
         domain: &Domain,
         dry_run: bool,
     ) -> Result<usize, Error> {
-        let started = Instant::now();
+        let mut waited = Duration::ZERO;
         let mut own: HashSet<i32> = Slot::filled(&draft.service().spec).map(|(_, port)| port).collect();
         let mut open: Vec<Slot> = slots.to_vec();
         while !open.is_empty() {
-            let is_patient = !dry_run && started.elapsed() < CLAIM_GRACE;
+            let is_patient = !dry_run && waited < CLAIM_GRACE;
             let (choice, attempts) = self.choose(domain, open.len(), &own, is_patient, dry_run);
             let before = open.len();
             let claims: Vec<_> =
@@ -70,7 +70,7 @@ impl Cluster {
             let filled: HashSet<Slot> = filled.into_iter().map(|(slot, _)| slot).collect();
             open.retain(|slot| !filled.contains(slot));
             let gives_up = match choice {
-                Choice::Exhausted => !domain.is_binding || started.elapsed() >= WATCH_LAG,
+                Choice::Exhausted => !domain.is_binding || waited >= WATCH_LAG,
                 // A cache that never catches up must not block what the API server can draw.
                 Choice::Wait => !domain.is_binding && !is_patient,
                 _ => false,
@@ -80,6 +80,7 @@ impl Cluster {
             }
             if open.len() == before {
                 sleep(POLL).await;
+                waited += POLL;
             }
         }
         Ok(slots.len() - open.len())

@@ -87,7 +87,8 @@ impl Source {
             let line = valid.split(|byte| *byte == b'\n').count() as u64;
             FileError::new(name, Some(line), "not valid UTF-8; save the file as UTF-8")
         })?;
-        Ok(Self { name: name.to_owned(), text })
+        // Files that were joined with `cat` keep their byte order marks.
+        Ok(Self { name: name.to_owned(), text: text.replace("\n\u{feff}", "\n") })
     }
 
     /// The documents in the file, without the empty ones.
@@ -114,11 +115,12 @@ impl Source {
             emit_comments: false,
             with_snippet: false,
         };
-        let mut documents: Vec<Node> =
-            serde_saphyr::from_multiple_with_options(&self.text, options).map_err(|error| {
-                let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                FileError::new(&self.name, error.location().map(|at| at.line()), message)
-            })?;
+        let json_stream = as_yaml_stream(&self.text);
+        let text = json_stream.as_deref().unwrap_or(&self.text);
+        let mut documents: Vec<Node> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            FileError::new(&self.name, error.location().map(|at| at.line()), message)
+        })?;
         documents.retain(|document| !document.is_null());
         Ok(documents)
     }
@@ -149,6 +151,23 @@ impl Source {
             _ => FileError::new(&self.name, line, format!("{path}: {message}")),
         }
     }
+}
+
+/// Marks the documents in a run of JSON objects, as `jq` prints them and kubectl reads them.
+fn as_yaml_stream(text: &str) -> Option<String> {
+    let mut objects = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    let (mut yaml, mut start) = (String::new(), 0);
+    while let Some(object) = objects.next() {
+        let (gap, json) = object
+            .ok()
+            .and(text[start..objects.byte_offset()].split_once('{'))
+            .filter(|(gap, _)| gap.trim().is_empty())?;
+        // Lines keep their numbers, unless two objects share one.
+        let lines = gap.matches('\n').count().max(usize::from(start > 0));
+        yaml.extend([&"\n".repeat(lines), "--- {", json]);
+        start = objects.byte_offset();
+    }
+    Some(yaml)
 }
 
 /// Rewrites serde's "unknown field `a`, expected one of `b`, `c`" to name the nearest.

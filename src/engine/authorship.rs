@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Stage, Write};
+use super::{Stage, Write, Writer};
 use crate::service::{Port, PortKey, Service};
 
 #[derive(Clone, Copy, Default)]
@@ -48,8 +48,7 @@ impl<'a> Authorship<'a> {
             add(port.key(), !port.target.is_absent() && !port.target_defaulted, port.app_protocol.is_some());
         }
         // Only an applier's fields are proof: other managers also own the defaults.
-        let managers = metadata.managed_fields.and_then(|raw| serde_json::from_str::<Vec<Manager>>(raw.get()).ok());
-        for manager in managers.into_iter().flatten().filter(|manager| manager.operation == Some(Operation::Apply)) {
+        for manager in appliers(self.write.service) {
             for (key, fields) in manager.fields.spec.ports {
                 if let Some(Ok(key)) = key.strip_prefix("k:").map(serde_json::from_str) {
                     add(key, fields.target.is_some(), fields.app_protocol.is_some());
@@ -60,8 +59,19 @@ impl<'a> Authorship<'a> {
     }
 }
 
+fn appliers(service: &Service) -> impl Iterator<Item = Manager> {
+    let managers = service.metadata.managed_fields.and_then(|raw| serde_json::from_str::<Vec<Manager>>(raw.get()).ok());
+    managers.into_iter().flatten().filter(|manager| manager.operation == Some(Operation::Apply))
+}
+
+pub fn is_server_side_apply(write: &Write) -> bool {
+    matches!(write.writer, Writer::Manager(name) if appliers(write.service).any(|applier| applier.manager == name))
+}
+
 #[derive(Deserialize)]
 struct Manager {
+    #[serde(default)]
+    manager: String,
     operation: Option<Operation>,
     #[serde(default, rename = "fieldsV1")]
     fields: OwnedFields,

@@ -6,6 +6,7 @@ use std::fmt::Write as _;
 use foldhash::HashMap;
 
 use super::Write;
+use super::authorship::is_server_side_apply;
 use super::matching::pair_all;
 use crate::service::{Filled, Mark, Port, PortKey, Service, Target};
 
@@ -55,17 +56,16 @@ pub fn describe(ports: &[Port]) -> Option<String> {
 
 /// Marks the values that we filled and that are still as we left them.
 pub fn recall(ports: &mut [Port], write: &Write) {
-    // An update that carries our annotation was built on the stored Service. One that doesn't
-    // was written whole, and so was a create.
     let carried = read(write.service);
-    let (entries, mark) = match write.old {
-        Some(old) if carried.is_empty() => (read(old), Mark::Uncertain),
-        Some(_) => (carried, Mark::Ours),
-        None => (carried, Mark::Uncertain),
-    };
+    let is_carried = !carried.is_empty();
+    let entries = write.old.filter(|_| !is_carried).map_or(carried, read);
     if entries.is_empty() {
         return;
     }
+    // An update that carries our annotation was built on the stored Service, and so is a server-side
+    // apply, which drops it along with the applier's last one. Anything else was written whole.
+    let is_merged = write.old.is_some() && (is_carried || is_server_side_apply(write));
+    let mark = if is_merged { Mark::Ours } else { Mark::Uncertain };
     let found = ports.iter().filter(|port| entries.contains_key(&port.key())).count();
     let old_keys: Vec<Option<PortKey>> = match write.old {
         Some(old) if found < entries.len() => {

@@ -1,10 +1,12 @@
 //! The built-in rules: the one source for policies, `portkeeper rules` and `docs/rules.md`.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 /// What a finding does to a write.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     #[default]
@@ -20,6 +22,16 @@ impl Level {
             Self::Warn => "warn",
             Self::Off => "off",
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Level {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        // Helm and other YAML 1.1 tools turn an unquoted `off` into false.
+        let name = if value == false { "off" } else { value.as_str().unwrap_or_default() };
+        let level = [Self::Deny, Self::Warn, Self::Off].into_iter().find(|level| level.name() == name);
+        level.ok_or_else(|| D::Error::custom(format!("{value} is not a level; use deny, warn or off")))
     }
 }
 
@@ -131,7 +143,7 @@ catalog! {
         "Proxies treat a value they don't know as plain TCP, or guess.";
     PortRemapIgnored "port-remap-ignored" Warn Service
         "A targetPort that differs from the port on a headless or ExternalName Service"
-        "No proxy stands between client and server, so nothing translates the port.";
+        "No proxy stands between client and server, so nothing translates the port. Only ingress controllers and meshes that read the endpoints follow the targetPort.";
     ExternalNameNodePort "external-name-node-port" Warn Service
         "A nodePort on an ExternalName Service"
         "It is stored, but neither opened nor reserved.";

@@ -13,7 +13,7 @@ use crate::policy::{Level, Mode, Policy, Settings};
 
 const MAX_LOGGED: usize = 8;
 /// The trace of an allocation is only a head start on the watch, so a write hardly waits for it.
-const NOTE_PATIENCE: Duration = Duration::from_secs(2);
+const NOTE_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hook {

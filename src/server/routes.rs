@@ -30,7 +30,7 @@ pub fn router(server: Arc<Server>) -> Router {
 /// How long to wait for the Kubernetes API: well within the `?timeout=10s` that the caller sends.
 fn patience(query: Option<&str>) -> Duration {
     let seconds = query.and_then(|query| query.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
-    Duration::from_millis(600) * seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(DEFAULT_TIMEOUT_SECONDS)
+    Duration::from_millis(750) * seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(DEFAULT_TIMEOUT_SECONDS)
 }
 
 async fn admit(server: Arc<Server>, hook: Hook, request: Request) -> axum::response::Response {
@@ -80,8 +80,8 @@ mod tests {
 
     #[test]
     fn patience_follows_the_callers_timeout() {
-        assert_eq!(patience(Some("timeout=2s")), Duration::from_millis(1200));
-        assert_eq!(patience(Some("timeout=30s")), Duration::from_secs(6));
-        assert_eq!(patience(Some("timeout=soon")), Duration::from_secs(6));
+        assert_eq!(patience(Some("timeout=2s")), Duration::from_millis(1500));
+        assert_eq!(patience(Some("timeout=30s")), Duration::from_millis(7500));
+        assert_eq!(patience(Some("timeout=soon")), Duration::from_millis(7500));
     }
 }

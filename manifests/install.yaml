@@ -1,0 +1,282 @@
+# Generated from manifests/chart by scripts/generate.
+---
+# Source: portkeeper/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "portkeeper-system"
+  labels:
+    app.kubernetes.io/name: portkeeper
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+
+---
+# Source: portkeeper/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: portkeeper
+  namespace: "portkeeper-system"
+  labels:
+    app.kubernetes.io/name: portkeeper
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: portkeeper
+
+---
+# Source: portkeeper/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: portkeeper
+  namespace: "portkeeper-system"
+  labels:
+    app.kubernetes.io/name: portkeeper
+---
+# Source: portkeeper/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: portkeeper-policy
+  namespace: "portkeeper-system"
+  labels:
+    app.kubernetes.io/name: portkeeper
+data:
+  policy.yaml: |
+    {}
+
+---
+# Source: portkeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: portkeeper
+  labels:
+    app.kubernetes.io/name: portkeeper
+rules:
+  - apiGroups: [""]
+    resources: [services, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [portkeeper.io]
+    resources: [nodeportrecords]
+    verbs: [get, list, watch, create, update, delete]
+  # The server defines its records itself, so that no uninstall deletes them.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [nodeportrecords.portkeeper.io]
+    verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [portkeeper]
+    verbs: [get, list, watch, patch]
+---
+# Source: portkeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: portkeeper
+  labels:
+    app.kubernetes.io/name: portkeeper
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: portkeeper}
+subjects:
+  - {kind: ServiceAccount, name: portkeeper, namespace: "portkeeper-system"}
+---
+# Source: portkeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: portkeeper
+  namespace: "portkeeper-system"
+  labels:
+    app.kubernetes.io/name: portkeeper
+rules:
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [portkeeper-ca]
+    verbs: [get, list, watch, update]
+---
+# Source: portkeeper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: portkeeper
+  namespace: "portkeeper-system"
+  labels:
+    app.kubernetes.io/name: portkeeper
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: portkeeper}
+subjects:
+  - {kind: ServiceAccount, name: portkeeper, namespace: "portkeeper-system"}
+
+---
+# Source: portkeeper/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: portkeeper
+  namespace: "portkeeper-system"
+  labels:
+    app.kubernetes.io/name: portkeeper
+spec:
+  selector:
+    app.kubernetes.io/name: portkeeper
+  ports:
+    - name: https
+      port: 443
+      targetPort: https
+    - name: admin
+      port: 8080
+      targetPort: admin
+
+---
+# Source: portkeeper/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: portkeeper
+  namespace: "portkeeper-system"
+  labels:
+    app.kubernetes.io/name: portkeeper
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: portkeeper
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: portkeeper
+    spec:
+      serviceAccountName: portkeeper
+      # A Service named portkeeper would otherwise set PORTKEEPER_* variables.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: portkeeper
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: portkeeper
+      containers:
+        - name: portkeeper
+          image: "portkeeper:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --namespace=portkeeper-system
+            - --policy=/etc/portkeeper/policy.yaml
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 48Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: policy, mountPath: /etc/portkeeper, readOnly: true}
+      volumes:
+        - name: policy
+          configMap: {name: portkeeper-policy}
+---
+# Source: portkeeper/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: portkeeper
+  labels:
+    app.kubernetes.io/name: portkeeper
+webhooks:
+  - name: mutate.portkeeper.io
+    admissionReviewVersions: [v1]
+    # Both hooks write claims on node ports, but not on a dry run.
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    # The hash must cover what later webhooks change.
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service:
+        name: portkeeper
+        namespace: "portkeeper-system"
+        path: /mutate
+        port: 443
+    # No rules: the first ready replica adds them, so an install that never starts blocks nothing.
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","portkeeper-system"]
+    matchConditions:
+      - name: not-the-api-server
+        expression: "request.namespace != 'default' || !has(request.name) || request.name != 'kubernetes'"
+      - name: not-terminating
+        expression: "oldObject == null || !has(oldObject.metadata.deletionTimestamp)"
+---
+# Source: portkeeper/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: portkeeper
+  labels:
+    app.kubernetes.io/name: portkeeper
+webhooks:
+  - name: validate.portkeeper.io
+    admissionReviewVersions: [v1]
+    # Both hooks write claims on node ports, but not on a dry run.
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: portkeeper
+        namespace: "portkeeper-system"
+        path: /validate
+        port: 443
+    # No rules: the first ready replica adds them, so an install that never starts blocks nothing.
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","portkeeper-system"]
+    matchConditions:
+      - name: not-the-api-server
+        expression: "request.namespace != 'default' || !has(request.name) || request.name != 'kubernetes'"
+      - name: not-terminating
+        expression: "oldObject == null || !has(oldObject.metadata.deletionTimestamp)"

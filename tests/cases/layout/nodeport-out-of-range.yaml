@@ -1,0 +1,14 @@
+# stock 1.34.3 create: REJECTED
+# expect: pass
+apiVersion: v1
+kind: Service
+metadata:
+  name: nodeport-out-of-range
+spec:
+  type: NodePort
+  selector:
+    app: demo
+  ports:
+  - name: a
+    port: 80
+    nodePort: 8080

@@ -1,0 +1,14 @@
+# stock 1.34.3 create: REJECTED
+# expect: deny port-protocol
+apiVersion: v1
+kind: Service
+metadata:
+  name: proto-lowercase
+spec:
+  type: ClusterIP
+  selector:
+    app: demo
+  ports:
+  - name: a
+    port: 80
+    protocol: tcp

@@ -1,0 +1,14 @@
+# stock 1.34.3 create: SILENT
+# expect: pass
+apiVersion: v1
+kind: Service
+metadata:
+  name: target-zero
+spec:
+  type: ClusterIP
+  selector:
+    app: demo
+  ports:
+  - name: a
+    port: 80
+    targetPort: 0

@@ -1,0 +1,17 @@
+# stock 1.34.3 create: SILENT
+# expect: pass
+apiVersion: v1
+kind: Service
+metadata:
+  name: tcp-udp-second-pinned
+spec:
+  type: NodePort
+  selector:
+    app: demo
+  ports:
+  - name: dns-tcp
+    port: 53
+  - name: dns-udp
+    port: 53
+    protocol: UDP
+    nodePort: 30008

@@ -1,0 +1,109 @@
+//! When the API server, a record or portkeeper itself is unwell.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
+use crate::support::cluster::{Cluster, path_of};
+use crate::support::eventually;
+use crate::support::front::{listen, splice};
+use crate::support::install::{Install, MUTATING, RECORDS, VALIDATING};
+use crate::support::services::*;
+
+#[test]
+fn without_the_api_only_writes_that_need_a_port_fail() {
+    let mut install = Install::stopped(Cluster::start(), "");
+    let is_open = Arc::new(AtomicBool::new(true));
+    let (gate, api_server) = (is_open.clone(), install.url().trim_start_matches("https://").parse().unwrap());
+    install.api_url =
+        format!("https://{}", listen(move |stream| splice(stream, api_server, || gate.load(Ordering::Relaxed))));
+    install.start_alternating();
+    let [kept, away] = ["kept", "away"].map(|name| service(name, "NodePort", "web:80"));
+    let ports = [&kept, &away].map(|service| node_ports(&install.create(service).ok())[0]);
+    install.delete(&away);
+    install.wait_for_state(ports[1], "Reserved");
+
+    is_open.store(false, Ordering::Relaxed);
+    let renamed = install.put(&service("kept", "NodePort", "http:80 udp:80/UDP")).ok();
+    assert_eq!(node_ports(&renamed), [ports[0]; 2]);
+    install.create(&service("plain", "ClusterIP", "80")).ok();
+    assert!(
+        install.replicas.iter().all(|replica| !replica.process.log().contains("no answer in time")),
+        "an API call was made"
+    );
+    install
+        .create(&away)
+        .fails(503, "can't reach the Kubernetes API (no answer in time); nothing was changed, try again");
+
+    is_open.store(true, Ordering::Relaxed);
+    assert_eq!(node_ports(&install.create(&away).ok()), [ports[1]]);
+}
+
+#[test]
+fn recovers_from_an_api_server_restart_and_from_damaged_records() {
+    let mut install = Install::start("nodePortRange: 30000-32767");
+    let web = service("web", "NodePort", "80");
+    let port = node_ports(&install.create(&web).ok())[0];
+    install.wait_for_state(port, "Held");
+
+    // Stopped, the replicas miss the restart and the deletion, and their watches expire.
+    install.replicas.iter().for_each(|replica| replica.process.signal("STOP"));
+    install.delete(&web);
+    install.cluster.restart_api_server();
+    install.replicas.iter().for_each(|replica| replica.process.signal("CONT"));
+    install.wait_for_state(port, "Reserved");
+    install.wait_until_called();
+    assert_eq!(node_ports(&install.create(&web).ok()), [port]);
+
+    install.wait_for_state(port, "Held");
+    let damaged = install.merge(&format!("{RECORDS}/{port}"), &json!({"spec": {"format": 2}})).ok();
+    eventually("the record is reported", || install.total("unreadable_records") == 2.0);
+    install.delete(&web);
+    install.kill_replicas();
+    install.start_alternating();
+    install.portkeeper("ports", "").ok().says("unreadable").says("its format is not 1");
+    install.portkeeper(&format!("ports release {port}"), "").exits(2).says("unreadable");
+    let second = node_ports(&install.create(&web).warns(&format!("NodePort {port} can't be restored")))[0];
+    install.wait_for_state(second, "Held");
+    assert_eq!(version(&install.get(&format!("{RECORDS}/{port}")).ok()), version(&damaged));
+
+    install.kubectl("delete customresourcedefinition nodeportrecords.portkeeper.io --wait=false", "").ok();
+    eventually("the records are rebuilt", || {
+        install.record(port).is_null() && install.record(second)["state"] == "Held"
+    });
+}
+
+#[test]
+fn an_outage_spares_the_exclusions_and_can_be_ended_with_one_command() {
+    let mut install = Install::stopped(Cluster::start(), "");
+    // An install whose pods never start blocks nothing.
+    let held = service("held", "NodePort", "80").with(json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    assert_eq!(stored_hash(&install.create(&held).ok()), "");
+
+    // Nor does one whose Service has no ready endpoint yet.
+    let slices = "/apis/discovery.k8s.io/v1/namespaces/portkeeper-system/endpointslices";
+    let endpoints = |ready: bool| json!({"endpoints": [{"addresses": ["192.0.2.1"], "conditions": {"ready": ready}}]});
+    let metadata = json!({"name": "portkeeper", "labels": {"kubernetes.io/service-name": "portkeeper"}});
+    install.post(slices, &json!({"metadata": metadata, "addressType": "IPv4"}).with(endpoints(false))).ok();
+    install.replicas = install.spawn(2);
+    assert!(install.get(&format!("{MUTATING}/portkeeper")).ok()["webhooks"][0]["rules"].is_null());
+    install.route();
+    install.merge(&format!("{slices}/portkeeper"), &endpoints(true)).ok();
+    install.wait_until_called();
+
+    install.kill_replicas();
+    install.create(&service("kube-system/a", "NodePort", "80")).ok();
+    install.create(&service("portkeeper-system/a", "NodePort", "80")).ok();
+    install.merge("/api/v1/namespaces/default/services/kubernetes", &json!({"metadata": {"labels": {"a": "b"}}})).ok();
+    install.delete(&held);
+    install.merge(&path_of(&held), &json!({"metadata": {"finalizers": null}})).ok();
+    assert_eq!(install.get(&path_of(&held)).code, 404);
+    install.create(&service("a", "ClusterIP", "80")).fails(500, r#"failed calling webhook "mutate.portkeeper.io""#);
+
+    install.kubectl("delete mutatingwebhookconfiguration,validatingwebhookconfiguration portkeeper", "").ok();
+    eventually("writes work again", || install.create(&service("a", "ClusterIP", "80")).is_ok());
+    install.replicas = install.spawn(1);
+    assert_eq!(install.total("registered"), 0.0);
+    assert_eq!([MUTATING, VALIDATING].map(|kind| install.get(&format!("{kind}/portkeeper")).code), [404, 404]);
+}

@@ -1,0 +1,194 @@
+//! portkeeper behind a cluster: the shipped manifests, with the Deployment's replicas run as
+//! local processes under its own arguments and ServiceAccount.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::cluster::Cluster;
+use super::front::Front;
+use super::pki::Pair;
+use super::process::portkeeper;
+use super::replica::Replica;
+use super::services::service;
+use super::{eventually, read};
+
+pub const OWN: &str = "/api/v1/namespaces/portkeeper-system";
+pub const RECORDS: &str = "/apis/portkeeper.io/v1/nodeportrecords";
+pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+
+pub struct Install {
+    pub replicas: Vec<Replica>,
+    pub front: Front,
+    /// Added to the Deployment's arguments.
+    pub flags: Vec<String>,
+    /// Where the replicas reach the API server.
+    pub api_url: String,
+    pub cluster: Cluster,
+}
+
+impl Deref for Install {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Install {
+    /// A new cluster with two replicas that take requests in turn.
+    pub fn start(policy: &str) -> Self {
+        Self::on(Cluster::start(), policy)
+    }
+
+    pub fn on(cluster: Cluster, policy: &str) -> Self {
+        let mut install = Self::stopped(cluster, policy);
+        install.start_alternating();
+        install
+    }
+
+    /// `install.yaml` applied, but no replica running.
+    pub fn stopped(cluster: Cluster, policy: &str) -> Self {
+        let install = Self::empty(cluster);
+        install.kubectl("apply -f -", &install.manifest()).ok();
+        install.point_service_at_front();
+        install.set_policy(policy);
+        install
+    }
+
+    pub fn empty(cluster: Cluster) -> Self {
+        Self {
+            replicas: Vec::new(),
+            front: Front::start(),
+            flags: Vec::new(),
+            api_url: cluster.url().to_owned(),
+            cluster,
+        }
+    }
+
+    /// `install.yaml`, on a port that needs no root.
+    pub fn manifest(&self) -> String {
+        read("manifests/install.yaml").replace("port: 443", &format!("port: {}", self.front.port))
+    }
+
+    pub fn point_service_at_front(&self) {
+        self.merge(
+            &format!("{OWN}/services/portkeeper"),
+            &json!({"spec": {"type": "ExternalName", "externalName": "127.0.0.1"}}),
+        )
+        .ok();
+    }
+
+    pub fn set_policy(&self, policy: &str) {
+        self.merge(&format!("{OWN}/configmaps/portkeeper-policy"), &json!({"data": {"policy.yaml": policy}})).ok();
+        self.mount_config_map();
+    }
+
+    /// Lays the ConfigMap out as the kubelet does: a new folder, then a swap of the `..data` link.
+    pub fn mount_config_map(&self) {
+        let config_map = self.get(&format!("{OWN}/configmaps/portkeeper-policy")).ok();
+        let (volume, version) =
+            (self.volume(), format!("..{}", config_map["metadata"]["resourceVersion"].as_str().unwrap()));
+        for (name, text) in config_map["data"].as_object().unwrap() {
+            self.write(&format!("etc/portkeeper/{version}/{name}"), text.as_str().unwrap());
+            let _ = std::os::unix::fs::symlink(format!("..data/{name}"), volume.join(name));
+        }
+        std::os::unix::fs::symlink(version, volume.join("..next")).unwrap();
+        std::fs::rename(volume.join("..next"), volume.join("..data")).unwrap();
+    }
+
+    fn volume(&self) -> PathBuf {
+        self.folder.path().join("etc/portkeeper")
+    }
+
+    /// Changes the policy, and waits until every replica has it.
+    pub fn reload_policy(&self, policy: &str) {
+        let reloads =
+            || self.replicas.iter().map(|replica| replica.metric(r#"reloads_total{file="policy",result="ok"}"#));
+        let before: Vec<f64> = reloads().collect();
+        self.set_policy(policy);
+        eventually("the policy is reloaded", || reloads().zip(&before).all(|(now, before)| now > *before));
+    }
+
+    pub fn deployment(&self) -> Value {
+        self.get("/apis/apps/v1/namespaces/portkeeper-system/deployments/portkeeper").ok()
+    }
+
+    /// Starts replicas together. They get no requests until they are in `replicas` and routed.
+    pub fn spawn(&self, count: usize) -> Vec<Replica> {
+        let pod = &self.deployment()["spec"]["template"]["spec"];
+        let account = pod["serviceAccountName"].as_str().unwrap();
+        let token = self
+            .post(&format!("{OWN}/serviceaccounts/{account}/token"), &json!({"spec": {"expirationSeconds": 604_800}}))
+            .ok();
+        let kubeconfig = self.write_kubeconfig(account, token["status"]["token"].as_str().unwrap(), &self.api_url);
+        let mounted = |argument: &Value| {
+            argument.as_str().unwrap().replace("=/etc/", &format!("={}/etc/", self.folder.path().display()))
+        };
+        let arguments: Vec<String> = pod["containers"][0]["args"].as_array().unwrap().iter().map(mounted).collect();
+        super::in_parallel(count, count, |_| {
+            Replica::spawn(portkeeper().args(&arguments).args(&self.flags).arg("--kubeconfig").arg(&kubeconfig)).ready()
+        })
+    }
+
+    pub fn route(&self) {
+        self.front.route_to(self.replicas.iter().map(|replica| replica.address).collect());
+    }
+
+    pub fn start_replicas(&mut self) {
+        self.replicas = self.spawn(2);
+        self.route();
+        self.wait_until_called();
+    }
+
+    pub fn start_alternating(&mut self) {
+        self.replicas = self.spawn(2);
+        self.front.alternate_requests(&self.authority());
+        self.route();
+        self.wait_until_called();
+    }
+
+    /// `kill -9` of every replica.
+    pub fn kill_replicas(&mut self) {
+        self.replicas.clear();
+        self.route();
+    }
+
+    pub fn wait_until_called(&self) {
+        let calls = |hook: &str| self.total(&format!("review_duration_seconds_count{{hook=\"{hook}\"}}"));
+        let before = ["mutate", "validate"].map(calls);
+        eventually("the API server calls both hooks", || {
+            self.dry_run(&service("probe", "ClusterIP", "80"));
+            calls("mutate") > before[0] && calls("validate") > before[1]
+        });
+    }
+
+    pub fn total(&self, series: &str) -> f64 {
+        self.replicas.iter().map(|replica| replica.metric(series)).sum()
+    }
+
+    pub fn authority(&self) -> Pair {
+        let secret = self.get(&format!("{OWN}/secrets/portkeeper-ca")).ok();
+        Pair { certificate: decode(&secret["data"]["ca.crt"]), key: decode(&secret["data"]["ca.key"]) }
+    }
+
+    /// The `spec` of a port's record; null if there is none.
+    pub fn record(&self, port: i64) -> Value {
+        self.get(&format!("{RECORDS}/{port}")).body["spec"].take()
+    }
+
+    pub fn wait_for_state(&self, port: i64, state: &str) {
+        eventually(&format!("{port} is {state}"), || self.record(port)["state"] == state);
+    }
+}
+
+pub fn decode(base64: &Value) -> String {
+    String::from_utf8(BASE64_STANDARD.decode(base64.as_str().unwrap_or_default()).unwrap()).unwrap()
+}
+
+pub fn encode(text: impl AsRef<[u8]>) -> String {
+    BASE64_STANDARD.encode(text)
+}
