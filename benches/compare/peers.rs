@@ -78,13 +78,14 @@ pub fn serve_constant(folder: &Path, port: u16) {
         let answer = format!(r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{{"uid":"{uid}","allowed":true}}}}"#);
         ([("content-type", "application/json")], answer)
     });
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
         while let Ok((stream, _)) = listener.accept().await {
             let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(router.clone()));
             tokio::spawn(async move {
                 stream.set_nodelay(true).ok()?;
-                let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
+                let stream =
+                    TokioIo::new(acceptor.accept(tokio::io::BufReader::with_capacity(32 << 10, stream)).await.ok()?);
                 hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
             });
         }

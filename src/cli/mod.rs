@@ -70,7 +70,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<Output> {
     match command {
-        Command::Serve(arguments) => serve::run(arguments).map(|()| Output::default()),
+        Command::Serve(arguments) => block_on(serve::run(arguments)),
         Command::Check(arguments) => check::run(&arguments),
         Command::Audit(arguments) => block_on(audit::run(arguments)),
         Command::Ports(arguments) => block_on(ports::run(arguments)),

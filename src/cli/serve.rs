@@ -4,12 +4,10 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::Output;
 use crate::cluster::api::{self, Access};
 use crate::server::certs::Lifetimes;
 use crate::server::{self, Config};
-
-/// A review takes microseconds, and each worker costs memory.
-const MAX_WORKERS: usize = 2;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -67,13 +65,9 @@ fn lifetime(text: &str) -> Result<Duration, String> {
     range.contains(&lifetime).then_some(lifetime).ok_or_else(|| "must be between 3s and 100y".to_owned())
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+pub async fn run(arguments: Arguments) -> anyhow::Result<Output> {
     server::start_logging(arguments.log_level);
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-    let result = runtime.block_on(async { server::run(configure(arguments).await?).await });
-    runtime.shutdown_background();
-    result
+    server::run(configure(arguments).await?).await.map(|()| Output::default())
 }
 
 async fn configure(arguments: Arguments) -> anyhow::Result<Config> {

@@ -21,7 +21,7 @@ use crate::service::ServiceName;
 const RELIST_PAUSE: Duration = Duration::from_secs(3);
 
 enum Change {
-    Put(Object),
+    Put(Box<Object>),
     Remove { namespace: String, name: String },
     Listed,
 }
@@ -43,12 +43,12 @@ impl Listing {
             }
             Event::InitApply(object) => {
                 self.unseen.remove(&key(&object));
-                vec![Change::Put(object)]
+                vec![Change::Put(object.into())]
             }
             Event::InitDone => {
                 std::mem::take(&mut self.unseen).into_iter().map(remove).chain([Change::Listed]).collect()
             }
-            Event::Apply(object) => vec![Change::Put(object)],
+            Event::Apply(object) => vec![Change::Put(object.into())],
             Event::Delete(object) => vec![remove(key(&object))],
         }
     }

@@ -13,7 +13,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, Id, JoinSet};
@@ -22,6 +22,8 @@ use super::certs::Tls;
 
 const MAX_WEBHOOK_CONNECTIONS: usize = 1536;
 const MAX_ADMIN_CONNECTIONS: usize = 256;
+/// Also the limit on HTTP/1.1 headers.
+const READ_BUFFER: usize = 32 << 10;
 /// For the handshake and the first request's headers together.
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
 /// From one request to the next one's headers. The API server gives up an idle connection after
@@ -125,7 +127,8 @@ impl Connection {
         let _ = stream.set_nodelay(true);
         let Some(tls) = tls else { return self.answer(stream).await };
         let Some(acceptor) = tls.acceptor() else { return };
-        match acceptor.accept(stream).await {
+        // On its own, rustls reads 4 KiB per system call.
+        match acceptor.accept(BufReader::with_capacity(READ_BUFFER, stream)).await {
             // Boxed, so that a connection that never completes its handshake stays small.
             Ok(stream) => Box::pin(self.answer(stream)).await,
             Err(error) => tracing::debug!(%error, "TLS handshake failed"),
@@ -147,7 +150,7 @@ impl Connection {
             })
         });
         let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().max_buf_size(32 << 10).auto_date_header(false);
+        builder.http1().max_buf_size(READ_BUFFER).auto_date_header(false);
         // The connection's window is wide so that bodies waiting their turn can't starve the rest.
         builder
             .http2()

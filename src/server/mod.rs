@@ -20,7 +20,7 @@ use anyhow::{Context, bail};
 use arc_swap::ArcSwap;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::cluster::Cluster;
 use crate::document::Source;
@@ -86,6 +86,26 @@ async fn bind(addresses: &[SocketAddr]) -> anyhow::Result<TcpListener> {
     TcpListener::bind(addresses).await.with_context(|| format!("can't listen on {addresses:?}"))
 }
 
+/// Reviews get a thread of their own: listing Services can't delay them, and handing a few
+/// microseconds of work between threads would cost as much as doing it.
+fn serve_reviews(
+    listener: TcpListener,
+    server: &Arc<Server>,
+) -> anyhow::Result<oneshot::Receiver<std::io::Result<()>>> {
+    let (listener, server, (done, ended)) = (listener.into_std()?, server.clone(), oneshot::channel());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let serve = async move {
+        let (tls, phase) = (server.tls.clone(), server.phase.subscribe());
+        connections::serve(TcpListener::from_std(listener)?, Some(tls), routes::router(server), phase).await;
+        Ok(())
+    };
+    std::thread::Builder::new()
+        .name("reviews".into())
+        .stack_size(8 << 20)
+        .spawn(move || done.send(runtime.block_on(serve)))?;
+    Ok(ended)
+}
+
 /// Serves until SIGTERM or SIGINT, then drains. A second signal stops it at once.
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -114,15 +134,12 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let standalone = server.cluster.is_none();
     tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, standalone, "listening");
     tokio::spawn(connections::serve(admin_listener, None, admin::router(server.clone()), server.phase.subscribe()));
-    let webhook = tokio::spawn(connections::serve(
-        listener,
-        Some(server.tls.clone()),
-        routes::router(server.clone()),
-        server.phase.subscribe(),
-    ));
+    let mut webhook = serve_reviews(listener, &server)?;
 
-    stop().await;
-    tracing::info!("draining");
+    tokio::select! {
+        ended = &mut webhook => bail!("the webhook's thread stopped: {ended:?}"),
+        () = stop() => tracing::info!("draining"),
+    }
     let drain = async {
         // The API server keeps calling until it learns that this replica is leaving.
         server.phase.send_replace(Phase::Draining);
@@ -131,7 +148,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         webhook.await
     };
     tokio::select! {
-        drained = drain => drained?,
+        drained = drain => drained.context("the webhook's thread failed")??,
         () = stop() => {}
     }
     Ok(())
