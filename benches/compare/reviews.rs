@@ -45,7 +45,8 @@ fn check_answers(name: &str, ours: Option<Value>, validated: Option<Value>, opa:
 pub fn run() {
     let authority = Pair::authority();
     let (opa, constant, ours) = (Peer::opa(&authority, true), Peer::constant(&authority), Replica::standalone(&[]));
-    println!("Idle, standalone: {:.1} MiB\n", ours.process.memory("VmRSS"));
+    let [resident, private] = ["VmRSS", "RssAnon"].map(|field| ours.process.memory(field));
+    println!("Idle, standalone: {resident:.1} MiB resident, of which {private:.1} MiB is not code\n");
     let client = trusting(&(authority.certificate + &ours.generated_ca())).build().unwrap();
     let [mutate, validate, opa_url, constant_url] =
         [ours.url("mutate"), ours.url("validate"), opa.url(), constant.url()];

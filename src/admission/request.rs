@@ -96,7 +96,10 @@ impl<'a> Review<'a> {
     pub fn parse(body: &'a [u8]) -> Result<Self, NotAReview> {
         let body = std::str::from_utf8(body).map_err(|error| NotAReview(error.to_string()))?;
         match serde_json::from_str::<Envelope<Service>>(body) {
-            Ok(envelope) => envelope.into_review(body, Ok),
+            Ok(envelope) => envelope.into_review(body, |mut service| {
+                service.source = body;
+                Ok(service)
+            }),
             // Either the envelope or an object is at fault, and an object may be of another kind.
             Err(_) => serde_json::from_str::<Envelope<&RawValue>>(body)
                 .map_err(|error| NotAReview(error.to_string().chars().take(300).collect()))?

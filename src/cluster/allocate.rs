@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::choice::Domain;
-use super::record::Time;
+use super::record::{Time, is_recordable};
 use super::store::Stored;
 use super::{Cluster, Error};
 use crate::engine::{Draft, Slot};
@@ -21,6 +21,9 @@ pub enum Allocation {
 
 impl Cluster {
     pub async fn allocate(&self, draft: &mut Draft<'_>, dry_run: bool) -> Result<Allocation, Error> {
+        if !is_recordable(draft.service()) {
+            return Ok(Allocation::Done);
+        }
         // A new twin shares its sibling's port, so it alone is worth no API call.
         let needs_new_port = !draft.unfilled().is_empty();
         if needs_new_port {
@@ -29,8 +32,8 @@ impl Cluster {
         let name = draft.service().name();
         if !name.name.is_empty() {
             let records = match needs_new_port {
-                true => self.store.list(Some(&name)).await?,
-                false => self.cached_records_of(&name),
+                true => self.current_records_of(&name).await?,
+                false => self.cache().records_of(&name),
             };
             if needs_new_port && draft.write.old.is_none() && self.exists(&name, &records).await? {
                 return Ok(Allocation::AlreadyExists);
@@ -46,17 +49,6 @@ impl Cluster {
             Some(slot) if domain.is_binding => Allocation::Full(*slot),
             _ => Allocation::Done,
         })
-    }
-
-    fn cached_records_of(&self, name: &ServiceName) -> BTreeMap<i32, Stored> {
-        let mentions =
-            |stored: &Stored| stored.readable().is_some_and(|record| record.services().any(|service| service == name));
-        self.cache()
-            .records
-            .iter()
-            .filter(|(_, stored)| mentions(stored))
-            .map(|(port, stored)| (*port, stored.clone()))
-            .collect()
     }
 
     async fn exists(&self, name: &ServiceName, records: &BTreeMap<i32, Stored>) -> Result<bool, Error> {

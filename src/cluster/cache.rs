@@ -39,6 +39,17 @@ impl Cache {
         self.records.get(&port)?.readable()
     }
 
+    /// The records that mention a Service, and the unreadable ones, which might.
+    pub fn records_of(&self, name: &ServiceName) -> BTreeMap<i32, Stored> {
+        let mentions =
+            |stored: &Stored| stored.readable().is_none_or(|record| record.services().any(|service| service == name));
+        self.records
+            .iter()
+            .filter(|(_, stored)| mentions(stored))
+            .map(|(port, stored)| (*port, stored.clone()))
+            .collect()
+    }
+
     pub fn unsettle(&mut self, port: i32, cause: Cause) {
         let known = self.unsettled.entry(port).or_insert(cause);
         *known = cause.max(*known);

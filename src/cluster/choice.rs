@@ -117,3 +117,28 @@ impl Domain {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The ports that are picked from when only `first` to `last` has been seen, in order.
+    fn order(first: i32, last: i32, has_seen_draw: bool) -> Option<Vec<i32>> {
+        let domain = Domain::new(&Policy::load(None).unwrap(), None, Some(Span { first, last }), has_seen_draw)?;
+        Some(domain.ports().collect())
+    }
+
+    #[test]
+    fn an_unknown_range_is_not_left_and_its_low_band_goes_last() {
+        let ports = order(30_005, 30_095, true).unwrap();
+        assert!(ports[..10].iter().all(|port| (30_086..=30_095).contains(port)));
+        assert_eq!(ports[10..], Vec::from_iter((30_005..30_086).rev()));
+        assert_eq!(order(20_000, 20_000, false), Some(vec![20_000]));
+    }
+
+    #[test]
+    fn pins_in_the_default_low_band_say_nothing_about_where_to_pick() {
+        assert_eq!(order(30_005, 30_050, false), None);
+        assert_eq!(order(30_005, 30_050, true).map(|ports| ports.len()), Some(46));
+    }
+}

@@ -6,15 +6,13 @@ use foldhash::HashSet;
 use tokio::time::sleep;
 
 use super::choice::{CLAIM_GRACE, Choice, Domain};
-use super::record::{Claim, Time, Usage};
+use super::record::{Claim, Time, Usage, is_recordable};
 use super::store::Stored;
-use super::{Cluster, Error, concurrently};
+use super::{Cluster, Error, WATCH_LAG, concurrently};
 use crate::engine::{Draft, Slot};
 use crate::service::Service;
 
 const POLL: Duration = Duration::from_millis(10);
-/// How long a deletion may take to reach the cache, before a pool is called full.
-const WATCH_LAG: Duration = Duration::from_millis(200);
 /// Bounds what reviews, forged or not, can make the validator write.
 const MAX_NOTED_PORTS: usize = 64;
 const MAX_OPEN_CLAIMS: usize = 2048;
@@ -25,6 +23,9 @@ struct Picking<'c> {
     port: i32,
     is_claimed: bool,
 }
+
+/// A port to claim, with its record as the cache has it.
+type Attempt<'c> = (Picking<'c>, Option<Stored>);
 
 impl Drop for Picking<'_> {
     fn drop(&mut self) {
@@ -37,8 +38,8 @@ impl Drop for Picking<'_> {
 impl Cluster {
     /// Fills as many of `slots` as the domain allows, from the first on, and returns how many.
     /// The API server allocates in that order, so its own draws can't collide with ours.
-    pub(super) async fn pick(
-        &self,
+    pub(super) async fn pick<'c>(
+        &'c self,
         draft: &mut Draft<'_>,
         slots: &[Slot],
         domain: &Domain,
@@ -51,16 +52,11 @@ impl Cluster {
             let is_patient = !dry_run && waited < CLAIM_GRACE;
             let (choice, attempts) = self.choose(domain, open.len(), &own, is_patient, dry_run);
             let before = open.len();
-            let claims: Vec<_> =
-                open.iter()
-                    .zip(attempts)
-                    .map(|(&slot, (picking, stored))| {
-                        let (port, usage) = (picking.port, usage_of(draft, slot));
-                        async move {
-                            Ok((dry_run || self.claim_picked(picking, stored, usage).await?).then_some((slot, port)))
-                        }
-                    })
-                    .collect();
+            let claim = |(&slot, (picking, stored)): (&Slot, Attempt<'c>)| {
+                let (port, usage) = (picking.port, usage_of(draft, slot));
+                async move { Ok((dry_run || self.claim_picked(picking, stored, usage).await?).then_some((slot, port))) }
+            };
+            let claims: Vec<_> = open.iter().zip(attempts).map(claim).collect();
             let filled: Vec<(Slot, i32)> =
                 concurrently(claims).await.into_iter().filter_map(Result::transpose).collect::<Result<_, Error>>()?;
             for (slot, port) in &filled {
@@ -93,7 +89,7 @@ impl Cluster {
         own: &HashSet<i32>,
         is_patient: bool,
         dry_run: bool,
-    ) -> (Choice, Vec<(Picking<'_>, Option<Stored>)>) {
+    ) -> (Choice, Vec<Attempt<'_>>) {
         let (mut cache, now) = (self.cache(), Time::now());
         let choice = domain.choose(&cache, count, own, is_patient, now);
         let ports = match &choice {
@@ -151,7 +147,10 @@ impl Cluster {
             let cache = self.cache();
             ports.retain(|port| !is_noted(cache.records.get(port)));
             let claims = || cache.records.values().filter_map(Stored::readable).filter(|record| record.claim.is_some());
-            if ports.is_empty() || (cache.records.len() > MAX_OPEN_CLAIMS && claims().count() > MAX_OPEN_CLAIMS) {
+            if ports.is_empty()
+                || !is_recordable(service)
+                || (cache.records.len() > MAX_OPEN_CLAIMS && claims().count() > MAX_OPEN_CLAIMS)
+            {
                 return Ok(());
             }
         }

@@ -40,12 +40,12 @@ impl Summary {
         service.spec.apply_defaults(None);
         let settings = policy.select(&service.metadata, namespace_labels).settings;
         let name = service.name();
-        let inspection = is_covered(&name).then(|| Inspection::of(&service, object.json(), policy, settings));
+        let inspection = is_covered(&name).then(|| Inspection::of(&service, policy, settings));
         let tenancies: Box<[_]> = Usage::all_of(&service)
             .into_iter()
             .map(|(port, usage)| (port, Tenancy::held(usage, settings.retention)))
             .collect();
-        let is_typed = || service.metadata.managed_fields.is_some_and(|fields| fields.get().contains("odePort\":"));
+        let is_typed = || object.json().contains("\"f:nodePort\"");
         Ok(Self {
             name,
             uid: service.metadata.uid.to_string(),

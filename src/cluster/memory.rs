@@ -2,15 +2,19 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use foldhash::HashSet;
+use tokio::time::{sleep, timeout};
 
 use super::cache::Cache;
 use super::record::{Tenancy, Time, Usage};
 use super::store::Stored;
-use super::{Cluster, Error};
+use super::{Cluster, Error, WATCH_LAG, concurrently};
 use crate::engine::{Draft, Remembered};
 use crate::service::ServiceName;
+
+const MAX_SINGLE_READS: usize = 64;
 
 /// One port that the Service is known to have had.
 struct Trace {
@@ -30,6 +34,25 @@ pub(super) struct Memory {
 }
 
 impl Cluster {
+    /// The records that mention a Service, as they are now. A list by label can make the API server
+    /// decode every record, so that is kept for when the cache can't be shown to have them all.
+    pub(super) async fn current_records_of(&self, name: &ServiceName) -> Result<BTreeMap<i32, Stored>, Error> {
+        let count = self.store.count().await?;
+        let caught_up = async {
+            while self.cache().records.len() < count {
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+        let is_complete = timeout(WATCH_LAG, caught_up).await.is_ok();
+        let cached = self.cache().records_of(name);
+        if !is_complete || cached.len() > MAX_SINGLE_READS || cached.values().any(|stored| stored.record.is_err()) {
+            return self.store.list(Some(name)).await;
+        }
+        let reads =
+            cached.into_keys().map(|port| async move { Ok(self.store.get(port).await?.map(|stored| (port, stored))) });
+        concurrently(reads.collect()).await.into_iter().filter_map(Result::transpose).collect()
+    }
+
     /// `records` are those that mention the Service. Others' hold on a port is confirmed if `may_call`.
     pub(super) async fn recall(
         &self,

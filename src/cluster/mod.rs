@@ -42,6 +42,8 @@ use events::Announcements;
 use record::Usage;
 use store::Store;
 
+/// How long a change may take to reach the cache while the watches are well.
+const WATCH_LAG: std::time::Duration = std::time::Duration::from_millis(200);
 /// How many API calls one job makes at a time.
 const CONCURRENT_CALLS: usize = 8;
 

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
+use crate::service::names::is_dns_label;
 use crate::service::{Port, Service, ServiceName, Target, Transport};
 
 /// A claim covers a write between admission and storage, which the API server ends within 34 s.
@@ -119,6 +121,21 @@ impl Usage {
         }
         usages
     }
+}
+
+/// Whether the Service's names could be stored by the API server. Outside enforce mode, or in a
+/// forged review, they may be anything, and must not reach a record.
+pub fn is_recordable(service: &Service) -> bool {
+    let is_label = |name: &str| name.is_empty() || is_dns_label(name);
+    let mut uses = HashSet::default();
+    is_dns_label(&service.metadata.namespace)
+        && is_label(&service.metadata.name)
+        && service.spec.ports.iter().all(|port| {
+            port.transport() != Transport::Invalid
+                && is_label(&port.name)
+                && !matches!(&port.target, Target::Name(name) if !is_label(name))
+                && (port.node_port == 0 || uses.insert((port.node_port, port.transport())))
+        })
 }
 
 /// A Service's hold on a port, or its reservation once it has let go.
@@ -266,5 +283,35 @@ impl Record {
 
     pub fn has_expired_reservation(&self, now: Time) -> bool {
         self.holder.iter().chain(&self.displaced).any(|tenancy| tenancy.is_expired(now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: u64) -> Time {
+        Time(UNIX_EPOCH + Duration::from_secs(seconds))
+    }
+
+    fn held(name: &str, retention: u64) -> Tenancy {
+        let service = ServiceName { namespace: "default".into(), name: name.into() };
+        Tenancy::held(Usage { service, ports: Vec::new(), health_check: true }, Duration::from_secs(retention))
+    }
+
+    #[test]
+    fn a_reservation_expires_once_and_is_not_extended() {
+        let reserved = Record::default().settled(Some(held("a", 10)), None, at(0)).settled(None, None, at(5));
+        assert_eq!(reserved.holder.as_ref().and_then(|holder| holder.expires_at), Some(at(15)));
+        assert_eq!(reserved.clone().settled(None, Some(held("a", 10).released(at(5))), at(14)), reserved);
+        assert!(reserved.settled(None, None, at(15)).is_empty());
+    }
+
+    #[test]
+    fn a_displaced_reservation_returns_when_the_takers_ends() {
+        let taken = Record::default().settled(Some(held("b", 1)), Some(held("a", 100).released(at(0))), at(1));
+        assert_eq!(taken.services().map(|service| &*service.name).collect::<Vec<_>>(), ["b", "a"]);
+        let returned = taken.settled(None, None, at(2)).settled(None, None, at(3));
+        assert_eq!(returned, Record { holder: Some(held("a", 100).released(at(0))), ..Record::default() });
     }
 }

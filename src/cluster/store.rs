@@ -99,6 +99,12 @@ impl Store {
             .is_err_and(|error| Error::from(error).status() == Some(404))
     }
 
+    /// How many records there are right now. Unlike a list by label, this reads only one.
+    pub async fn count(&self) -> Result<usize, Error> {
+        let page = self.api.list(&ListParams::default().limit(1)).await?;
+        Ok(page.items.len() + page.metadata.remaining_item_count.map_or(0, |count| count as usize))
+    }
+
     pub async fn get(&self, port: i32) -> Result<Option<Stored>, Error> {
         Ok(self.api.get_opt(&port.to_string()).await?.as_ref().and_then(Stored::read).map(|(_, stored)| stored))
     }

@@ -40,9 +40,7 @@ impl<'a> Authorship<'a> {
             fields.target |= target;
             fields.app_protocol |= app_protocol;
         };
-        let metadata = &self.write.service.metadata;
-        let last_applied = metadata.annotations.last_applied_json();
-        let last_applied = last_applied.as_deref().and_then(|json| Service::from_json(json).ok());
+        let last_applied = self.write.service.metadata.last_applied().and_then(|json| Service::from_json(json).ok());
         let manifest = (self.write.stage == Stage::Manifest).then_some(self.write.service);
         for port in last_applied.iter().chain(manifest).flat_map(|service| &service.spec.ports) {
             add(port.key(), !port.target.is_absent() && !port.target_defaulted, port.app_protocol.is_some());
@@ -60,7 +58,7 @@ impl<'a> Authorship<'a> {
 }
 
 fn appliers(service: &Service) -> impl Iterator<Item = Manager> {
-    let managers = service.metadata.managed_fields.and_then(|raw| serde_json::from_str::<Vec<Manager>>(raw.get()).ok());
+    let managers: Option<Vec<Manager>> = service.managed_fields();
     managers.into_iter().flatten().filter(|manager| manager.operation == Some(Operation::Apply))
 }
 

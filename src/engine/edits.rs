@@ -135,7 +135,7 @@ pub fn between<'d>(before: &'d Service, after: &'d Service) -> Vec<Edit<'d>> {
     });
     edits.within("/metadata", map_unless(before.has_metadata), |edits| {
         edits.within("/metadata/annotations", map_unless(before.metadata.has_annotations), |edits| {
-            edits.annotations(&before.metadata.annotations.entries, &after.metadata.annotations.entries);
+            edits.annotations(&before.metadata.annotations, &after.metadata.annotations);
         });
     });
     edits.0

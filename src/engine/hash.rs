@@ -34,7 +34,7 @@ impl Serialize for Kept<'_> {
 pub fn compute(service: &Service, settings: &Settings) -> String {
     let intent = Intent {
         annotations: Kept {
-            map: &service.metadata.annotations.entries,
+            map: &service.metadata.annotations,
             settings,
             is_bookkeeping: |key| key.starts_with("portkeeper.io/") || key.contains("last-applied"),
         },

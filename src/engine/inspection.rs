@@ -18,15 +18,15 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// `service` was read from `json`, and has its defaults applied.
-    pub fn of(service: &Service, json: &str, policy: &Policy, settings: &Settings) -> Self {
+    /// `service` was read on its own, and has its defaults applied.
+    pub fn of(service: &Service, policy: &Policy, settings: &Settings) -> Self {
         let write = Write { service, old: Some(service), writer: Writer::Unknown, stage: Stage::Stored };
         if write.is_exempt() {
             return Self::default();
         }
         let mut draft = Draft::new(write, policy, settings);
         let findings = draft.conclude(&Facts::default(), || {
-            let object: Value = serde_json::from_str(json).unwrap_or_default();
+            let object: Value = serde_json::from_str(service.source).unwrap_or_default();
             (object.clone(), object)
         });
         Self {

@@ -158,12 +158,12 @@ impl<'a> Draft<'a> {
         node_ports::share_between_twins(&mut self.service.spec);
         let filled = filled::describe(&self.service.spec.ports);
         let hash = self.settings.hash_enabled.then(|| hash::compute(&self.service, self.settings));
-        let annotations = &mut self.service.metadata.annotations;
-        annotations.entries.set(filled::ANNOTATION, filled);
-        annotations.entries.set(hash::ANNOTATION, hash);
-        if annotations.exceed_limit() {
-            annotations.entries.set(filled::ANNOTATION, None);
-            annotations.entries.set(hash::ANNOTATION, None);
+        let metadata = &mut self.service.metadata;
+        metadata.annotations.set(filled::ANNOTATION, filled);
+        metadata.annotations.set(hash::ANNOTATION, hash);
+        if metadata.has_oversized_annotations() {
+            metadata.annotations.set(filled::ANNOTATION, None);
+            metadata.annotations.set(hash::ANNOTATION, None);
             self.notes.push("the annotations are at Kubernetes' limit of 256 KiB, so no hash was stamped".into());
         }
     }

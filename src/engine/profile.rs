@@ -179,10 +179,7 @@ impl<'a> Requested<'a> {
             if metadata.name.is_empty() && annotation.value.contains("{name}") {
                 notes.push(format!("{} needs the generated name, and is filled on the next update", annotation.key));
             } else {
-                metadata
-                    .annotations
-                    .entries
-                    .set(&annotation.key, Some(annotation.value.replace("{name}", &metadata.name)));
+                metadata.annotations.set(&annotation.key, Some(annotation.value.replace("{name}", &metadata.name)));
             }
         }
     }

@@ -22,21 +22,12 @@ struct Versions<'p, 'a> {
 /// Redoes the three-way merge for the twinned numbers. Returns a warning if that changed anything.
 pub fn repair<'a>(ports: &mut Vec<Port<'a>>, write: &Write<'a>) -> Option<String> {
     let old = write.old?;
-    let (before, after) = (&old.metadata.annotations, &write.service.metadata.annotations);
-    if before.last_applied.map(|raw| raw.get()) == Some(after.last_applied?.get()) || !is_client_side_apply(write, old)
-    {
+    let (previous, applied) = (old.metadata.last_applied(), write.service.metadata.last_applied()?);
+    if previous == Some(applied) || !is_client_side_apply(write, old) {
         return None;
     }
-    let applied_json = after.last_applied_json()?;
-    let previous_json = match before.last_applied {
-        Some(_) => before.last_applied_json()?,
-        None => "{}".to_owned(),
-    };
-    if applied_json == previous_json {
-        return None;
-    }
-    let applied = Service::from_json(&applied_json).ok().filter(|manifest| manifest.has_spec)?.spec.ports;
-    let previous = Service::from_json(&previous_json).ok()?.spec.ports;
+    let applied = Service::from_json(applied).ok().filter(|manifest| manifest.has_spec)?.spec.ports;
+    let previous = Service::from_json(previous.unwrap_or("{}")).ok()?.spec.ports;
 
     let mut repaired = BTreeMap::new();
     let mut damaged = Vec::new();
@@ -55,8 +46,7 @@ pub fn repair<'a>(ports: &mut Vec<Port<'a>>, write: &Write<'a>) -> Option<String
 
 /// The twinned numbers on which a stored Service differs from its last-applied annotation.
 pub fn drift(service: &Service) -> Vec<i32> {
-    let json = service.metadata.annotations.last_applied_json();
-    let Some(Ok(manifest)) = json.as_deref().map(Service::from_json) else { return Vec::new() };
+    let Some(Ok(manifest)) = service.metadata.last_applied().map(Service::from_json) else { return Vec::new() };
     let (applied, stored) = (&manifest.spec.ports, &service.spec.ports);
     let differs = |versions: &Versions| {
         let as_stored = |port: &Port| {

@@ -17,7 +17,11 @@ const MAX_ITEMS: usize = 20_000;
 #[serde(transparent)]
 pub struct Text<'a>(Cow<'a, str>);
 
-impl Text<'_> {
+impl<'a> Text<'a> {
+    pub(super) fn borrowed(&self) -> Option<&'a str> {
+        if let Cow::Borrowed(text) = self.0 { Some(text) } else { None }
+    }
+
     pub fn to_static(&self) -> Text<'static> {
         Text::from(self.0.to_string())
     }

@@ -2,11 +2,10 @@
 
 use serde::Deserialize;
 use serde::de::{IgnoredAny, MapAccess};
-use serde_json::value::RawValue;
 
 use super::json::{Fields, List, Text, deserialize_fields, push_bounded};
 
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default)]
@@ -15,12 +14,12 @@ pub struct Metadata<'a> {
     pub namespace: Text<'a>,
     pub uid: Text<'a>,
     pub labels: StringMap<'a>,
-    pub annotations: Annotations<'a>,
+    pub annotations: StringMap<'a>,
     /// Whether the JSON has an `annotations` object that a patch can add to.
     pub has_annotations: bool,
     pub owner_kinds: Vec<Text<'a>>,
     pub terminating: bool,
-    pub managed_fields: Option<&'a RawValue>,
+    managed_fields_key: Option<&'a str>,
 }
 
 /// Labels, annotations or a selector, sorted by key.
@@ -64,33 +63,23 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for StringMap<'stati
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Annotations<'a> {
-    /// All but kubectl's last-applied annotation.
-    pub entries: StringMap<'a>,
-    /// Left encoded: it is large, full of escapes and rarely needed.
-    pub last_applied: Option<&'a RawValue>,
-}
-
-impl Annotations<'_> {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.entries.get(key)
-    }
-
+impl<'a> Metadata<'a> {
     /// The manifest that `kubectl apply` last recorded.
-    pub fn last_applied_json(&self) -> Option<String> {
-        serde_json::from_str(self.last_applied?.get()).ok()
+    pub fn last_applied(&self) -> Option<&str> {
+        self.annotations.get(LAST_APPLIED)
     }
 
     /// Whether the API server would refuse the annotations for their size.
-    pub fn exceed_limit(&self) -> bool {
-        let others: usize = self.entries.iter().map(|(key, value)| key.len() + value.len()).sum();
-        let exceeds = |last_applied: Option<usize>| {
-            others + last_applied.map_or(0, |length| LAST_APPLIED.len() + length) > MAX_ANNOTATION_BYTES
-        };
-        // The encoded length is an upper bound, and costs nothing to know.
-        exceeds(self.last_applied.map(|raw| raw.get().len()))
-            && exceeds(self.last_applied_json().map(|json| json.len()))
+    pub fn has_oversized_annotations(&self) -> bool {
+        self.annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES
+    }
+
+    /// Reads `managedFields` from `source`, the JSON that this was borrowed from. They are a third
+    /// of a review and rarely needed, so only their place is kept; a `RawValue` would scan them twice.
+    pub(super) fn managed_fields<T: Deserialize<'a>>(&self, source: &'a str) -> Option<T> {
+        let key = self.managed_fields_key?;
+        let after_key = source.get(key.as_ptr().addr().checked_sub(source.as_ptr().addr())? + key.len()..)?;
+        T::deserialize(&mut serde_json::Deserializer::from_str(after_key.split_once(':')?.1)).ok()
     }
 }
 
@@ -108,7 +97,7 @@ impl<'de: 'a, 'a> Fields<'de> for Metadata<'a> {
             "uid" => self.uid = map.next_value()?,
             "labels" => self.labels = map.next_value()?,
             "annotations" => {
-                let annotations: Option<Annotations> = map.next_value()?;
+                let annotations: Option<StringMap> = map.next_value()?;
                 self.has_annotations = annotations.is_some();
                 self.annotations = annotations.unwrap_or_default();
             }
@@ -117,7 +106,7 @@ impl<'de: 'a, 'a> Fields<'de> for Metadata<'a> {
                 self.owner_kinds = owners.into_iter().map(|owner| owner.kind).collect();
             }
             "deletionTimestamp" => self.terminating = !map.next_value::<Text>()?.is_empty(),
-            "managedFields" => self.managed_fields = map.next_value()?,
+            "managedFields" => self.managed_fields_key = map.next_value::<IgnoredAny>().map(|_| key.borrowed())?,
             _ => drop(map.next_value::<IgnoredAny>()?),
         }
         Ok(())
@@ -134,20 +123,5 @@ impl<'de: 'a, 'a> Fields<'de> for StringMap<'a> {
     }
 }
 
-impl<'de: 'a, 'a> Fields<'de> for Annotations<'a> {
-    fn read<M: MapAccess<'de>>(&mut self, key: Text<'de>, map: &mut M) -> Result<(), M::Error> {
-        if &*key != LAST_APPLIED {
-            return self.entries.read(key, map);
-        }
-        self.last_applied = map.next_value()?;
-        Ok(())
-    }
-
-    fn finish(&mut self) {
-        Fields::finish(&mut self.entries);
-    }
-}
-
 deserialize_fields!(Metadata);
 deserialize_fields!(StringMap);
-deserialize_fields!(Annotations);

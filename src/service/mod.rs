@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use canonical::{Allocated, Canonical};
 pub use json::{Text, Unknown};
-pub use metadata::{Annotations, LAST_APPLIED, Metadata, StringMap};
+pub use metadata::{Metadata, StringMap};
 pub use port::{Filled, Mark, Port, PortKey, Target, Transport};
 pub use spec::{ServiceType, Spec};
 
@@ -34,6 +34,8 @@ pub struct Service<'a> {
     /// Whether the JSON has a `metadata` and a `spec` object that a patch can add to.
     pub has_metadata: bool,
     pub has_spec: bool,
+    /// The JSON that the Service is borrowed from, which may hold more than the Service.
+    pub source: &'a str,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -72,7 +74,7 @@ pub struct ReadError {
 impl<'a> Service<'a> {
     /// Reads a Service as it is written, without defaults.
     pub fn from_json(json: &'a str) -> Result<Self, ReadError> {
-        serde_json::from_str(json).map_err(|error| {
+        serde_json::from_str(json).map(|service| Self { source: json, ..service }).map_err(|error| {
             // Tracking the path costs time, so it is done only once there is an error.
             let mut reader = serde_json::Deserializer::from_str(json);
             let tracked = serde_path_to_error::deserialize::<_, Service>(&mut reader).err();
@@ -83,6 +85,10 @@ impl<'a> Service<'a> {
                 problem: problem.chars().take(200).collect(),
             }
         })
+    }
+
+    pub fn managed_fields<T: Deserialize<'a>>(&self) -> Option<T> {
+        self.metadata.managed_fields(self.source)
     }
 
     pub fn name(&self) -> ServiceName {

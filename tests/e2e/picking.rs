@@ -129,6 +129,11 @@ fn dry_runs_failed_writes_and_forged_reviews_leave_nothing_lasting() {
     }
     assert_eq!(records(), Vec::<Value>::new());
 
+    install.reload_policy(&format!("{POOL}\nmode: warn"));
+    install.create(&service("pooled/invalid", "NodePort", "80/tcp")).fails(422, "Unsupported value");
+    assert_eq!(records(), Vec::<Value>::new());
+    install.reload_policy(POOL);
+
     reserve(&install, "pooled/away", 31_010);
     reserve(&install, "elsewhere", 30_010);
     let holders = || [31_010, 30_010].map(|port| install.record(port)["holder"].take());

@@ -38,7 +38,7 @@ pub fn settings(subject: &Subject, report: &mut Report) {
 
 pub fn annotations(subject: &Subject, report: &mut Report) {
     let mut present: Option<HashSet<String>> = None;
-    for (key, value) in subject.service.metadata.annotations.entries.iter() {
+    for (key, value) in subject.service.metadata.annotations.iter() {
         for named in ports_named_by(key, value) {
             let present = present.get_or_insert_with(|| {
                 subject.spec.ports.iter().flat_map(|port| [port.name.to_string(), port.port.to_string()]).collect()

@@ -45,8 +45,8 @@ fn overlay(mut object: Value, service: &Service) -> Value {
     };
     merge(&["spec"], serde_json::to_value(Canonical(&service.spec, Allocated::Keep)).unwrap_or_default());
     merge(&["metadata", "namespace"], json!(service.metadata.namespace));
-    if !service.metadata.annotations.entries.is_empty() {
-        merge(&["metadata", "annotations"], json!(service.metadata.annotations.entries));
+    if !service.metadata.annotations.is_empty() {
+        merge(&["metadata", "annotations"], json!(service.metadata.annotations));
     }
     // The API server drops what a manifest sets to null.
     for part in ["metadata", "spec"] {
