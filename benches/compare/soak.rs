@@ -17,6 +17,7 @@ use crate::{inputs, load};
 const MINUTES: u64 = 10;
 
 pub fn run() {
+    rlimit::increase_nofile_limit(4096).unwrap();
     let install = Install::start("retention: 20s");
     let (replica, body, authority) = (&install.replicas[0], inputs::captured(4), install.authority().certificate);
     let report = |title: &str| {

@@ -6,7 +6,7 @@ use kube::Client;
 
 use super::tell;
 use crate::cluster::api::{self, Access};
-use crate::cluster::audit::installed_policy;
+use crate::cluster::installed_policy;
 use crate::policy::Policy;
 
 #[derive(clap::Args)]

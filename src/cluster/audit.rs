@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use kube::Client;
 use kube::api::ListParams;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::api::{self, NAMESPACES, Object, SERVICES};
-use super::inventory::{Audited, Inventory, Namespaces, Summary};
+use super::api::{self, SERVICES};
+use super::inventory::{Audited, Inventory, Summary};
+use super::namespaces::read_namespaces;
 use super::{Error, is_covered};
-use crate::document::Source;
 use crate::engine::Inspection;
 use crate::policy::{Level, Policy};
-use crate::service::StringMap;
 
 pub struct Audit {
     pub service_count: usize,
@@ -43,32 +42,6 @@ impl Totals {
     }
 }
 
-pub(super) fn labels_of(namespace: &Object) -> Arc<StringMap<'static>> {
-    #[derive(Deserialize)]
-    struct Outline {
-        metadata: Metadata,
-    }
-    #[derive(Deserialize)]
-    struct Metadata {
-        labels: BTreeMap<String, String>,
-    }
-    Arc::new(
-        namespace.read::<Outline>().map(|outline| outline.metadata.labels.into_iter().collect()).unwrap_or_default(),
-    )
-}
-
-/// Reads Namespaces only if the policy needs them, so that listing Services is enough of a right.
-pub(super) async fn read_namespaces(client: &Client, policy: &Policy) -> Result<Namespaces, Error> {
-    let mut namespaces = Namespaces::default();
-    if policy.reads_namespace_labels() {
-        let add = |page: Vec<Object>, _| {
-            namespaces.extend(page.iter().map(|object| (object.name().to_owned(), labels_of(object))))
-        };
-        api::list(&NAMESPACES.all(client), ListParams::default(), add).await?;
-    }
-    Ok(namespaces)
-}
-
 /// `progress` gets the number of Services read and, if it is known, the number to come.
 pub async fn run(
     client: &Client,
@@ -91,13 +64,4 @@ pub async fn run(
     })
     .await?;
     Ok(Audit { service_count: inventory.service_count(), services: inventory.audit().collect(), unreadable })
-}
-
-/// The policy in the ConfigMap that the chart installs.
-pub async fn installed_policy(client: &Client, namespace: &str) -> Result<Option<Source>, Error> {
-    let config_maps =
-        api::Kind { api_version: "v1", kind: "ConfigMap", plural: "configmaps" }.within(client, namespace);
-    let Some(object) = config_maps.get_opt("portkeeper-policy").await? else { return Ok(None) };
-    let name = format!("ConfigMap {namespace}/portkeeper-policy");
-    Ok(object.read::<serde_json::Value>()?["data"]["policy.yaml"].as_str().map(|text| Source::new(&name, text)))
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::inventory::{Inventory, Namespaces, Summary};
+use super::inventory::{Inventory, Summary};
+use super::namespaces::Namespaces;
 use super::record::{Record, Tenancy, Time};
 use super::store::Stored;
 use crate::policy::Span;

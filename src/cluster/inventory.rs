@@ -11,8 +11,6 @@ use crate::engine::{Finding, Inspection, judge_address_conflict};
 use crate::policy::{Policy, Settings};
 use crate::service::{Endpoint, ReadError, Service, ServiceName, StringMap};
 
-pub type Namespaces = HashMap<String, Arc<StringMap<'static>>>;
-
 pub struct Summary {
     pub name: ServiceName,
     pub uid: String,

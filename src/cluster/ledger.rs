@@ -10,7 +10,7 @@ use super::api::{self, SERVICES};
 use super::record::{Record, Tenancy, Time, Usage};
 pub use super::statistics::Fill;
 use super::store::{Store, Stored};
-use super::{Error, audit};
+use super::{Error, namespaces};
 use crate::policy::Policy;
 use crate::service::{Service, ServiceName, ServiceType};
 
@@ -65,7 +65,7 @@ impl Ledger {
     pub async fn read(client: &Client, policy: &Policy) -> Result<Self, Error> {
         let store = Store::new(client);
         let mut entries: BTreeMap<i32, Entry> = BTreeMap::new();
-        let namespaces = audit::read_namespaces(client, policy).await?;
+        let namespaces = namespaces::read_namespaces(client, policy).await?;
         let services = SERVICES.all(client);
         let read_services = api::list(&services, ListParams::default(), |page, _| {
             for service in page.iter().filter_map(|object| object.read::<Service>().ok()) {

@@ -8,9 +8,11 @@ mod choice;
 mod claims;
 mod events;
 mod facts;
+mod installed_policy;
 mod inventory;
 pub mod ledger;
 mod memory;
+mod namespaces;
 mod reconcile;
 pub mod record;
 pub mod registration;
@@ -18,6 +20,7 @@ mod reports;
 pub mod secret;
 mod statistics;
 mod store;
+mod time;
 pub mod transfer;
 mod watches;
 
@@ -31,6 +34,7 @@ use tokio::sync::{Notify, watch};
 
 pub use allocate::Allocation;
 pub use api::Error;
+pub use installed_policy::installed_policy;
 pub use inventory::Audited;
 pub use statistics::Statistics;
 
@@ -140,7 +144,7 @@ impl Cluster {
             return Ok(Arc::default());
         }
         let object = api::NAMESPACES.all(&self.client).get_opt(namespace).await?;
-        Ok(object.as_ref().map(audit::labels_of).unwrap_or_default())
+        Ok(object.as_ref().map(namespaces::labels_of).unwrap_or_default())
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {

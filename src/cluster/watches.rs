@@ -10,8 +10,8 @@ use kube::runtime::watcher::Event;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::api::{self, NAMESPACES, Object, SERVICES};
-use super::audit::labels_of;
 use super::inventory::Summary;
+use super::namespaces::labels_of;
 use super::store::{RECORDS, Stored};
 use super::{Cluster, is_covered};
 use crate::policy::Scope;

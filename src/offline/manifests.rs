@@ -100,6 +100,7 @@ impl Manifests {
         let (api_version, kind) = (text("apiVersion"), text("kind"));
         let error = |key: &str, message: String| Err(FileError::new(&place.0, Some(node.line_of(key)), message));
         match (&*api_version, &*kind) {
+            ("v1", "Service") if !is_named(&node) => return error("metadata", "the Service has no name".into()),
             ("v1", "Service") => {
                 let json =
                     serde_json::to_string(&node).map_err(|error| FileError::new(&place.0, Some(node.line), error))?;
@@ -107,7 +108,7 @@ impl Manifests {
             }
             ("v1", "Namespace") => self.add_namespace(&node),
             // Only a group with a dot in it can define its own kind of Service.
-            (version, kind) if kind.trim().eq_ignore_ascii_case("Service") && !version.contains('.') => {
+            (version, kind) if resembles_service(kind) && !version.contains('.') => {
                 return error(
                     "kind",
                     format!("expected apiVersion v1 with kind Service, not {} with {}", quoted(version), quoted(kind)),
@@ -136,4 +137,19 @@ impl Manifests {
         let labels = labels.map(|(key, value)| (&**key, value.as_str().unwrap_or_default()));
         self.namespaces.insert(name.to_owned(), labels.chain([(NAMESPACE_NAME_LABEL, name)]).collect());
     }
+}
+
+fn is_named(service: &Node) -> bool {
+    let is_given = |key| {
+        service
+            .get("metadata")
+            .and_then(|metadata| metadata.get(key))
+            .is_some_and(|name| !name.is_null() && name.as_str() != Some(""))
+    };
+    is_given("name") || is_given("generateName")
+}
+
+/// A misspelt kind must not pass for some other kind, unchecked.
+fn resembles_service(kind: &str) -> bool {
+    !kind.is_ascii() || strsim::osa_distance(&kind.trim().to_ascii_lowercase(), "service") <= 1
 }

@@ -111,6 +111,10 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut stop = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
+    // Some container runtimes start at 1,024, which idle connections could use up.
+    if let Err(error) = rlimit::increase_nofile_limit(4096) {
+        tracing::warn!(%error, "can't raise the limit on open files");
+    }
     let policy_source = config.policy.as_deref().map(Source::open).transpose()?;
     let policy = policy_source.as_ref().map_or_else(|| Policy::load(None), Policy::parse)?;
     let policy = Arc::new(ArcSwap::from_pointee(check_policy(policy, config.client.is_some())?));

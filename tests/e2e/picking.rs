@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
-use crate::support::front::{listen, serve_https};
-use crate::support::install::{Install, RECORDS, VALIDATING, encode};
-use crate::support::pki::{Pair, trusting};
+use crate::support::install::{Install, MUTATING, RECORDS, VALIDATING, encode};
+use crate::support::pki::trusting;
 use crate::support::services::*;
-use crate::support::{eventually, in_parallel};
+use crate::support::{eventually, in_parallel, other_webhook};
 
 const POOL: &str = "
 nodePortRange: 30000-32767
@@ -50,33 +49,23 @@ fn reserved_ports_go_last_in_an_unknown_range() {
     fills_a_small_range("");
 }
 
-/// A second webhook, which denies Services labelled `refuse`.
-fn add_refusing_webhook(install: &Install) {
-    let authority = Pair::authority();
-    let config = authority.issue().server_config();
-    let address = listen(move |stream| {
-        serve_https(stream, config.clone(), |_, body| {
-            let uid = serde_json::from_slice::<Value>(&body).ok()?["request"]["uid"].take();
-            let response = json!({"uid": uid, "allowed": false, "status": {"message": "refused"}});
-            Some(
-                json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
-                    .to_string()
-                    .into(),
-            )
-        })
-    });
-    let webhook = json!({
-        "name": "refuse.example.com",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "clientConfig": {"url": format!("https://{address}/"), "caBundle": encode(&authority.certificate)},
-        "objectSelector": {"matchLabels": {"refuse": "yes"}},
-        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["services"]}],
-    });
-    install.post(VALIDATING, &json!({"metadata": {"name": "refuse"}, "webhooks": [webhook]})).ok();
-    eventually("the webhook refuses", || {
-        !install.dry_run(&service("probe", "ClusterIP", "80").labelled("refuse", "yes")).is_ok()
-    });
+#[test]
+fn a_second_pass_after_another_webhook_keeps_the_first_ones_work() {
+    let install = Install::start(&format!("{POOL}\nrules: {{node-port-reserved: deny}}").replace("31049", "31000"));
+    let patch = json!([{"op": "add", "path": "/metadata/labels/late", "value": "yes"}]).to_string();
+    let response = json!({"allowed": true, "patchType": "JSONPatch", "patch": encode(patch)});
+    other_webhook::register(&install, MUTATING, "label", response);
+    install.add_namespace("pooled", json!({}));
+    reserve(&install, "pooled/away", 31_000);
+
+    // The first pass picks a reserved port, which the second is shown as if it were typed.
+    let dns = |ports| service("pooled/dns", "NodePort", ports).labelled("other", "label");
+    for (ports, expected) in [("t:53/TCP", "t:53=31000"), ("t:53/TCP u:53/UDP", "t:53=31000 u:53/UDP=31000")] {
+        install.kubectl("apply -f -", &dns(ports).to_string()).ok();
+        let stored = install.stored(&dns(""));
+        assert_eq!((&*layout(&stored), &stored["metadata"]["labels"]["late"]), (expected, &json!("yes")));
+        assert_eq!(stored_hash(&stored), recomputed_hash(&stored));
+    }
 }
 
 #[test]
@@ -120,7 +109,12 @@ fn concurrent_creates_fill_a_pool_exactly() {
 fn dry_runs_failed_writes_and_forged_reviews_leave_nothing_lasting() {
     let install = Install::start(POOL);
     install.add_namespace("pooled", json!({}));
-    add_refusing_webhook(&install);
+    other_webhook::register(
+        &install,
+        VALIDATING,
+        "refuse",
+        json!({"allowed": false, "status": {"message": "refused"}}),
+    );
     let records = || items(&install.get(RECORDS).ok()["items"]).to_vec();
 
     for index in 0..60 {
@@ -140,7 +134,7 @@ fn dry_runs_failed_writes_and_forged_reviews_leave_nothing_lasting() {
     let before = holders();
     for index in 0..20 {
         install
-            .create(&service(&format!("pooled/refused{index}"), "NodePort", "80").labelled("refuse", "yes"))
+            .create(&service(&format!("pooled/refused{index}"), "NodePort", "80").labelled("other", "refuse"))
             .fails(400, "refused");
     }
     let client = trusting(&install.authority().certificate).build().unwrap();

@@ -13,7 +13,15 @@ const STRICTER: [&str; 2] = ["app-protocol-transport", "node-port-shared"];
 #[track_caller]
 fn assert_settled(install: &Install, stored: &Value) {
     assert_eq!(stored_hash(stored), recomputed_hash(stored), "{stored}");
-    assert_eq!(version(&install.put(stored).ok()), version(stored), "a second pass changed {stored}");
+    let again = install.put(stored).ok();
+    assert_eq!(
+        [&again["spec"], &again["metadata"]["annotations"]],
+        [&stored["spec"], &stored["metadata"]["annotations"]]
+    );
+    // Stock keeps a former internalTrafficPolicy in an ExternalName's storage, hidden, until the next PUT.
+    if stored["spec"]["type"] != "ExternalName" {
+        assert_eq!(version(&again), version(stored), "a second pass wrote {stored}");
+    }
 }
 
 #[test]

@@ -136,9 +136,10 @@ fn bad_input_gets_its_cause() {
 fn idle_connections_and_large_bodies_leave_room_for_ordinary_reviews() {
     let webhook = Webhook::start();
     let ordinary = review(&service("s", "ClusterIP", "80"), None);
-    // Within the usual limit of 1,024 open files. The benchmark's soak goes further.
-    let mut idle: Vec<TcpStream> = (0..400).map(|_| TcpStream::connect(webhook.replica.address).unwrap()).collect();
-    idle.iter_mut().step_by(2).for_each(|stream| stream.write_all(&[0x16, 3, 1]).unwrap());
+    rlimit::increase_nofile_limit(4096).unwrap();
+    let mut idle: Vec<TcpStream> = (0..1700).map(|_| TcpStream::connect(webhook.replica.address).unwrap()).collect();
+    // That is over the limit, so the earliest have already made room.
+    idle.iter_mut().skip(400).step_by(2).for_each(|stream| stream.write_all(&[0x16, 3, 1]).unwrap());
     let large = hyper::body::Bytes::from(ordinary.to_string() + &" ".repeat(7 << 20));
     let codes = in_parallel(101, 101, |index| match index {
         100 => (0..50).map(|_| webhook.post("mutate", ordinary.to_string()).0).max().unwrap(),
@@ -148,8 +149,8 @@ fn idle_connections_and_large_bodies_leave_room_for_ordinary_reviews() {
     if cfg!(target_os = "linux") {
         assert!(webhook.replica.process.memory("VmHWM") < 256.0);
     }
-    idle[0].set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
-    assert_eq!(idle[0].read(&mut [0]).unwrap(), 0, "a stalled handshake is closed");
+    idle[1400].set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    assert_eq!(idle[1400].read(&mut [0]).unwrap(), 0, "a stalled handshake is closed");
 }
 
 #[test]

@@ -4,6 +4,7 @@ pub mod cluster;
 pub mod front;
 pub mod generate;
 pub mod install;
+pub mod other_webhook;
 pub mod pki;
 pub mod process;
 pub mod replica;
