@@ -7,6 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::{Stage, Write, Writer};
 use crate::service::{Port, PortKey, Service, Target, Text};
 
+/// More than kubectl can make of three protocols. It keeps the merge from growing with the square.
+const MAX_ON_ONE_NUMBER: usize = 8;
+
 /// The ports on one twinned number, in each of the four versions of the Service.
 #[derive(Default)]
 struct Versions<'p, 'a> {
@@ -103,7 +106,9 @@ fn twinned<'p, 'a>(
     gather!(previous, applied, stored, merged);
     // One protocol twice in a manifest is a duplicate, and says nothing about what was meant.
     let distinct = |ports: &[&Port]| ports.iter().map(|port| port.key()).collect::<HashSet<_>>().len() == ports.len();
-    numbers.retain(|_, versions| distinct(&versions.applied) && distinct(&versions.stored));
+    numbers.retain(|_, Versions { previous, applied, stored, merged }| {
+        distinct(applied) && distinct(stored) && previous.len().max(merged.len()) <= MAX_ON_ONE_NUMBER
+    });
     numbers
 }
 

@@ -53,6 +53,9 @@ fn only_a_new_fault_denies_an_update() {
             );
         }
     }
+    let many = |first: i32| ports(&(first..first + 1100).map(|port| format!("p{port}:{port} ")).collect::<String>());
+    let expression = "object.spec.ports.all(p, p.port > 50)";
+    assert_eq!([1, 2].map(|first| verdict(expression, &many(first), Some(&many(1)))), ["warn own", "deny own"]);
     let labels = "'team' in object.metadata.labels && has(object.metadata.labels.owner)";
     let old = ports("80").labelled("owner", "a");
     assert_eq!(verdict(labels, &old.clone().labelled("other", "b"), Some(&old)), "warn own");

@@ -6,6 +6,8 @@
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, operators};
 use cel::{Context, IdedExpr, Value};
 
+const MAX_WALKED_ITEMS: usize = 1000;
+
 /// The faults behind an expression that is not true.
 pub fn of_failure(expression: &IdedExpr, context: &Context) -> Vec<String> {
     let mut faults = Vec::new();
@@ -41,9 +43,13 @@ fn collect(expression: &IdedExpr, context: &Context, wanted: bool, within: &str,
         },
         Expr::Comprehension(each) => match demand_on_each(each, wanted).zip(items(context.resolve(&each.iter_range))) {
             Some((predicate, items)) => {
-                // Keeps a fault on record if the loop failed as a whole, as on its iteration limit.
-                if let Err(cel::ExecutionError::IterationBudgetExceeded { .. }) = context.resolve(expression) {
-                    return faults.push(format!("{place} {}", items.len()));
+                // A loop that is too costly to walk is one fault, made of all its items.
+                let is_spent =
+                    matches!(context.resolve(expression), Err(cel::ExecutionError::IterationBudgetExceeded { .. }));
+                if is_spent || items.len() > MAX_WALKED_ITEMS {
+                    let mut items: Vec<String> = items.iter().map(identify).collect();
+                    items.sort();
+                    return faults.push(format!("{place} {}", items.join(",")));
                 }
                 for item in items {
                     let within = format!("{within}[{}]", identify(&item));
