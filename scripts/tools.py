@@ -35,7 +35,9 @@ def from_pypi(names: list[str]) -> Path:
     folder = folder_for([*specs, sys.version])
     if not (folder / "complete").exists():
         venv.create(folder, with_pip=True, clear=True)
-        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *specs], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [folder / "bin/python", "-m", "pip", "install", "--quiet", *specs], check=True, stdout=sys.stderr
+        )
         (folder / "complete").touch()
     return folder / "bin"
 

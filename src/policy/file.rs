@@ -76,7 +76,8 @@ with_settings! {
 
 with_settings! {
     ScopeFile {
-        pub name: String,
+        /// Shown in messages and metrics. scope-1, scope-2 and so on unless given.
+        pub name: Option<String>,
         /// All that are given must hold.
         #[serde(rename = "match")]
         pub matcher: Option<MatchFile>,

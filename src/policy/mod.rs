@@ -139,15 +139,13 @@ impl Policy {
     }
 
     fn compile_scope(&self, given: ScopeFile, path: &str) -> Result<Scope, Invalid> {
+        let name = given.name.clone().unwrap_or_else(|| format!("scope-{}", self.scopes.len() + 1));
         // The name becomes a metric label.
-        if !is_qualified_name(&given.name) {
+        if !is_qualified_name(&name) {
             return Err(Invalid::new(format!("{path}name"), "a name has up to 63 letters, digits and inner -, _ or ."));
         }
-        if self.scopes.iter().any(|scope| scope.name() == given.name) {
-            return Err(Invalid::new(
-                format!("{path}name"),
-                format!("there is already a scope {}", quoted(&given.name)),
-            ));
+        if self.scopes.iter().any(|scope| scope.name() == name) {
+            return Err(Invalid::new(format!("{path}name"), format!("there is already a scope {}", quoted(&name))));
         }
         if let Some(name) = given.profile.as_ref().filter(|name| !self.profiles.contains_key(*name)) {
             let problem = unknown_name("profile", name, self.profiles.keys().map(String::as_str));
@@ -157,7 +155,7 @@ impl Policy {
             return Err(Invalid::new(format!("{path}nodePortPool"), problem));
         }
         let mut settings = Settings::clone(&self.base).overridden(given.overrides(), &self.custom_rules, path)?;
-        settings.scope = Some(given.name);
+        settings.scope = Some(name);
         settings.pool = given.node_port_pool;
         settings.profile = given.profile;
         Scope::new(settings, given.matcher.unwrap_or_default(), &format!("{path}match"))

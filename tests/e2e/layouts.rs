@@ -43,6 +43,11 @@ fn each_layout_gets_the_verdict_and_hash_that_check_gives() {
                 reply.fails(422, "not in the valid range");
                 continue;
             }
+            // Kubernetes 1.30 refuses this one itself.
+            "lb-kubelet-port" if reply.code == 422 => {
+                reply.fails(422, "used by kubelet");
+                continue;
+            }
             _ => {}
         }
         assert_eq!(verdict(&reply), expected, "{name}: {reply:?}");
@@ -69,7 +74,7 @@ fn each_layout_gets_the_verdict_and_hash_that_check_gives() {
     install.create(&nearly_full).warns("no hash was stamped");
 }
 
-/// The folder in `CORPUS` if that is set, and the project's own admitted layouts in any case.
+/// The folder in `CORPUS` if that is set, and in any case the project's own layouts that every version admits.
 fn corpus() -> Vec<Value> {
     let folders = [project("tests/cases/layout")].into_iter().chain(std::env::var_os("CORPUS").map(Into::into));
     let files = folders.flat_map(|folder| std::fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
@@ -77,7 +82,7 @@ fn corpus() -> Vec<Value> {
         .filter(|file| file.extension().is_some_and(|extension| extension == "yaml"))
         .map(|file| std::fs::read_to_string(file).unwrap());
     let services = texts
-        .filter(|text| !text.contains("REJECTED") && !text.contains("expect: deny"))
+        .filter(|text| ["REJECTED", "expect: deny", "lb-kubelet-port"].iter().all(|mark| !text.contains(mark)))
         .flat_map(|text| documents(&text));
     services
         .enumerate()

@@ -88,7 +88,7 @@ scopes:
 - {name: by-name, match: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: named}}}}
 - {name: exists, match: {objectSelector: {matchExpressions: [{key: y, operator: Exists}, {key: x, operator: NotIn, values: ['2']}]}}}
 - {name: team, match: {namespaceSelector: {matchExpressions: [{key: team, operator: DoesNotExist}]}}}
-- {name: rest, match: {objectSelector: {}}}",
+- {match: {objectSelector: {}}}",
     );
     let team: StringMap = [("team", "a")].into_iter().collect();
     for (namespace, labels, namespace_labels, scope, undecided) in [
@@ -96,9 +96,9 @@ scopes:
         ("ba", json!({"x": "1", "y": ""}), None, "exists", None),
         ("named", json!({"y": ""}), None, "by-name", None),
         ("b", json!({"y": ""}), None, "exists", None),
-        ("b", json!({"x": "2", "y": ""}), Some(&team), "rest", None),
+        ("b", json!({"x": "2", "y": ""}), Some(&team), "scope-5", None),
         ("b", json!({}), Some(&StringMap::default()), "team", None),
-        ("b", json!({}), None, "rest", Some("team")),
+        ("b", json!({}), None, "scope-5", Some("team")),
     ] {
         let json = json!({"metadata": {"namespace": namespace, "labels": labels}}).to_string();
         let selection = policy.select(&Service::from_json(&json).unwrap().metadata, namespace_labels);
