@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use kube::Client;
 
 use super::tell;
-use crate::cluster::api::{self, Access};
+use crate::cluster::access::{Access, connect};
 use crate::cluster::installed_policy;
 use crate::policy::Policy;
 
@@ -35,8 +35,7 @@ impl ClusterArguments {
     pub async fn connect(&self) -> anyhow::Result<(Client, Policy)> {
         let given = self.policy.as_deref().map(|path| Policy::load(Some(path))).transpose()?;
         let client =
-            api::connect(Access::Kubeconfig { path: self.kubeconfig.as_deref(), context: self.context.as_deref() })
-                .await?;
+            connect(Access::Kubeconfig { path: self.kubeconfig.as_deref(), context: self.context.as_deref() }).await?;
         if let Some(policy) = given {
             return Ok((client, policy));
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Output;
-use crate::cluster::api::{self, Access};
+use crate::cluster::access::{Access, connect, is_in_pod};
 use crate::server::certs::Lifetimes;
 use crate::server::{self, Config};
 
@@ -73,7 +73,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Output> {
 async fn configure(arguments: Arguments) -> anyhow::Result<Config> {
     let access = match arguments.kubeconfig.as_deref() {
         Some(path) => Some(Access::Kubeconfig { path: Some(path), context: None }),
-        None => api::is_in_pod().then_some(Access::Pod),
+        None => is_in_pod().then_some(Access::Pod),
     };
     let is_pod = matches!(access, Some(Access::Pod));
     let addresses = |given: Option<SocketAddr>, port| match given {
@@ -83,7 +83,7 @@ async fn configure(arguments: Arguments) -> anyhow::Result<Config> {
         None => vec![(Ipv4Addr::LOCALHOST, port).into()],
     };
     let client = match access {
-        Some(access) => Some(api::connect(access).await?),
+        Some(access) => Some(connect(access).await?),
         None => None,
     };
     Ok(Config {

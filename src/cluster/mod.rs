@@ -1,7 +1,8 @@
 //! All that talks to Kubernetes: watches, port records, events and the webhook's registration.
 
+pub mod access;
 mod allocate;
-pub mod api;
+mod api;
 pub mod audit;
 mod cache;
 mod choice;
@@ -26,6 +27,7 @@ mod watches;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use futures_util::{StreamExt, stream};
@@ -38,6 +40,7 @@ pub use installed_policy::installed_policy;
 pub use inventory::Audited;
 pub use statistics::Statistics;
 
+use crate::engine::Holder;
 use crate::policy::Policy;
 use crate::service::names::is_dns_label;
 use crate::service::{Endpoint, Service, ServiceName, StringMap};
@@ -47,7 +50,7 @@ use record::Usage;
 use store::Store;
 
 /// How long a change may take to reach the cache while the watches are well.
-const WATCH_LAG: std::time::Duration = std::time::Duration::from_millis(200);
+const WATCH_LAG: Duration = Duration::from_millis(200);
 /// How many API calls one job makes at a time.
 const CONCURRENT_CALLS: usize = 8;
 
@@ -168,10 +171,10 @@ impl Cluster {
     }
 
     /// Which of `rivals` really holds the port.
-    async fn confirm_holder(&self, port: i32, rivals: &[ServiceName]) -> Result<Option<crate::engine::Holder>, Error> {
+    async fn confirm_holder(&self, port: i32, rivals: &[ServiceName]) -> Result<Option<Holder>, Error> {
         for rival in rivals {
             if let Some(live) = self.read_service(rival).await?.filter(|live| live.usages.contains_key(&port)) {
-                return Ok(Some(crate::engine::Holder { service: rival.clone(), terminating: live.terminating }));
+                return Ok(Some(Holder { service: rival.clone(), terminating: live.terminating }));
             }
         }
         Ok(None)
