@@ -24,14 +24,15 @@ fn without_the_api_only_writes_that_need_a_port_fail() {
     install.delete(&away);
     install.wait_for_state(ports[1], "Reserved");
 
+    let timeouts = || -> usize {
+        install.replicas.iter().map(|replica| replica.process.log().matches("no answer in time").count()).sum()
+    };
+    let before = timeouts();
     is_open.store(false, Ordering::Relaxed);
     let renamed = install.put(&service("kept", "NodePort", "http:80 udp:80/UDP")).ok();
     assert_eq!(node_ports(&renamed), [ports[0]; 2]);
     install.create(&service("plain", "ClusterIP", "80")).ok();
-    assert!(
-        install.replicas.iter().all(|replica| !replica.process.log().contains("no answer in time")),
-        "an API call was made"
-    );
+    assert_eq!(timeouts(), before, "an API call was made");
     install
         .create(&away)
         .fails(503, "can't reach the Kubernetes API (no answer in time); nothing was changed, try again");

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::cluster::{Cluster, Reply};
 use crate::support::install::Install;
-use crate::support::project;
 use crate::support::services::*;
+use crate::support::{eventually, project};
 
 fn verdict(reply: &Reply) -> BTreeSet<String> {
     let denials = rule_ids(reply.message()).into_iter().map(|rule| format!("deny {rule}"));
@@ -27,11 +27,14 @@ fn each_layout_gets_the_verdict_and_hash_that_check_gives() {
     let checked = install.portkeeper("check -o json tests/cases/layout", "").exits(1).json();
     let mut reports = items(&checked["services"]).to_vec();
     assert_eq!(reports.len(), 58);
-    // It must find its port taken.
-    reports.sort_by_key(|report| report["name"] == "cross-protocol-nodeport-taken");
+    // It must get its port before a draw can, and before the case that finds it taken.
+    reports.sort_by_key(|report| report["name"] != "pin-in-dynamic-band");
     for report in reports {
         let name = report["name"].as_str().unwrap();
         let manifest = std::fs::read_to_string(project(report["file"].as_str().unwrap())).unwrap();
+        // Shared addresses are found in the cache.
+        let stored = items(&install.get("/api/v1/services").ok()["items"]).len() as f64;
+        eventually("the caches are current", || install.total("services") == 2.0 * stored);
         let reply = install.create(&documents(&manifest)[0]);
         let mut expected = verdict_in(&report);
         match name {
@@ -94,9 +97,11 @@ fn corpus() -> Vec<Value> {
 fn webhook_check_and_audit_agree_on_the_corpus() {
     // Repositories pin the same node ports, and that is no fault of any one Service.
     let mut pinned = BTreeSet::new();
-    let (services, repeats): (Vec<Value>, Vec<Value>) = corpus()
+    let (mut services, repeats): (Vec<Value>, Vec<Value>) = corpus()
         .into_iter()
         .partition(|service| BTreeSet::from_iter(node_ports(service)).into_iter().all(|port| pinned.insert(port)));
+    // Pins go first, so that no draw takes one.
+    services.sort_by_key(|service| node_ports(service).iter().all(|port| *port == 0));
     let install = Install::on(Cluster::start(), "rules: {address-conflict: off}");
     for service in &repeats {
         install.dry_run(service).ok();
