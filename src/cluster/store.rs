@@ -93,10 +93,7 @@ impl Store {
     }
 
     pub async fn is_undefined(&self) -> bool {
-        self.api
-            .list(&ListParams::default().limit(1))
-            .await
-            .is_err_and(|error| Error::from(error).status() == Some(404))
+        self.count().await.is_err_and(|error| error.status() == Some(404))
     }
 
     /// How many records there are right now. Unlike a list by label, this reads only one.
