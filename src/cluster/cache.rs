@@ -40,10 +40,10 @@ impl Cache {
         self.records.get(&port)?.readable()
     }
 
-    /// The records that mention a Service, and the unreadable ones, which might.
+    /// The readable records that mention a Service.
     pub fn records_of(&self, name: &ServiceName) -> BTreeMap<i32, Stored> {
         let mentions =
-            |stored: &Stored| stored.readable().is_none_or(|record| record.services().any(|service| service == name));
+            |stored: &Stored| stored.readable().is_some_and(|record| record.services().any(|service| service == name));
         self.records
             .iter()
             .filter(|(_, stored)| mentions(stored))

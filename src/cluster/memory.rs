@@ -45,7 +45,9 @@ impl Cluster {
         };
         let is_complete = timeout(WATCH_LAG, caught_up).await.is_ok();
         let cached = self.cache().records_of(name);
-        if !is_complete || cached.len() > MAX_SINGLE_READS || cached.values().any(|stored| stored.record.is_err()) {
+        // Only its labels say whose an unreadable record is.
+        let has_unreadable = self.cache().records.values().any(|stored| stored.record.is_err());
+        if !is_complete || has_unreadable || cached.len() > MAX_SINGLE_READS {
             return self.store.list(Some(name)).await;
         }
         let reads =

@@ -67,6 +67,9 @@ fn recovers_from_an_api_server_restart_and_from_damaged_records() {
     install.portkeeper(&format!("ports release {port}"), "").exits(2).says("unreadable");
     let second = node_ports(&install.create(&web).warns(&format!("NodePort {port} can't be restored")))[0];
     install.wait_for_state(second, "Held");
+    // No other Service hears of it.
+    install.create(&service("dns", "NodePort", "t:53=30001")).quiet();
+    install.put(&service("dns", "NodePort", "t:53 u:53/UDP")).quiet();
     assert_eq!(version(&install.get(&format!("{RECORDS}/{port}")).ok()), version(&damaged));
 
     install.kubectl("delete customresourcedefinition nodeportrecords.portkeeper.io --wait=false", "").ok();
