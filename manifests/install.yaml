@@ -65,7 +65,7 @@ rules:
     verbs: [create]
   - apiGroups: [portkeeper.io]
     resources: [nodeportrecords]
-    verbs: [get, list, watch, create, update, delete]
+    verbs: [get, list, watch, create, update]
   # The server defines its records itself, so that no uninstall deletes them.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -96,6 +96,14 @@ metadata:
   labels:
     app.kubernetes.io/name: portkeeper
 rules:
+  # For the journal, and for the invalid creates that ask for the range and whether a port is free.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [services, services/status]
+    resourceNames: [portkeeper-journal]
+    verbs: [patch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
@@ -225,7 +233,7 @@ metadata:
 webhooks:
   - name: mutate.portkeeper.io
     admissionReviewVersions: [v1]
-    # Both hooks write claims on node ports, but not on a dry run.
+    # The mutator claims node ports, but not on a dry run.
     sideEffects: NoneOnDryRun
     failurePolicy: Fail
     timeoutSeconds: 10
@@ -259,7 +267,7 @@ metadata:
 webhooks:
   - name: validate.portkeeper.io
     admissionReviewVersions: [v1]
-    # Both hooks write claims on node ports, but not on a dry run.
+    # The mutator claims node ports, but not on a dry run.
     sideEffects: NoneOnDryRun
     failurePolicy: Fail
     timeoutSeconds: 10
@@ -280,3 +288,42 @@ webhooks:
         expression: "request.namespace != 'default' || !has(request.name) || request.name != 'kubernetes'"
       - name: not-terminating
         expression: "oldObject == null || !has(oldObject.metadata.deletionTimestamp)"
+
+---
+# Source: portkeeper/templates/flowcontrol.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: portkeeper
+  labels:
+    app.kubernetes.io/name: portkeeper
+spec:
+  # Before those for ServiceAccounts, at 900 and 9000.
+  matchingPrecedence: 850
+  priorityLevelConfiguration: {name: portkeeper}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: portkeeper, namespace: "portkeeper-system"}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+
+---
+# Source: portkeeper/templates/flowcontrol.yaml
+# A write keeps its seat in the API server while it waits for portkeeper. If portkeeper's own calls
+# needed a seat of the same kind, a burst of writes would wait for itself.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: portkeeper
+  labels:
+    app.kubernetes.io/name: portkeeper
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 10
+    lendablePercent: 25
+    limitResponse:
+      type: Queue
+      queuing: {queues: 16, handSize: 4, queueLengthLimit: 50}

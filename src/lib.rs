@@ -1,7 +1,7 @@
 //! A Kubernetes admission webhook that keeps a Service's ports where their owner put them.
 //!
 //! Each module imports only those below it: [`cli`], [`server`], [`cluster`], [`offline`],
-//! [`admission`], [`engine`], [`policy`], [`service`], [`document`], [`text`].
+//! [`admission`], [`ports`], [`engine`], [`policy`], [`service`], [`document`], [`text`].
 
 pub mod admission;
 pub mod cli;
@@ -10,6 +10,7 @@ pub mod document;
 pub mod engine;
 pub mod offline;
 pub mod policy;
+pub mod ports;
 pub mod server;
 pub mod service;
 pub mod text;

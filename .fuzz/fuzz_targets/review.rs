@@ -15,11 +15,11 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let Ok(review) = Review::parse(body) else { return };
     let Subject::Service(request) = &review.subject else { return };
     let settings = POLICY.select(&request.service.metadata, None).settings;
-    let mut draft = Draft::new(request.write(Stage::Mutating), &POLICY, settings);
-    let mut findings = draft.judge(&Facts::default());
-    findings.extend(draft.judge_custom(request.custom_input()));
-    draft.finish();
-    let mut response = Response::judged(&findings, &draft.notes);
-    response.set_patch(&draft.edits()).unwrap();
-    response.encode(&review).unwrap();
+    for stage in [Stage::Mutating, Stage::Validating] {
+        let mut draft = Draft::new(request.write(stage), &POLICY, settings);
+        let findings = draft.decide(Facts::default(), |_| request.custom_input());
+        let mut response = Response::judged(&findings, &draft.notes);
+        response.set_patch(&draft.edits()).unwrap();
+        response.encode(&review).unwrap();
+    }
 });

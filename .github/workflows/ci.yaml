@@ -20,5 +20,8 @@ jobs:
       KUBERNETES_VERSION: ${{ matrix.kubernetes }}
     steps:
       - uses: actions/checkout@v5
+        with:
+          # The upgrade test builds the previous release.
+          fetch-depth: 0
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - run: .ci/run

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::peers::Peer;
-use crate::support::cluster::{Cluster, path_of};
+use crate::support::api::path_of;
+use crate::support::cluster::Cluster;
 use crate::support::eventually;
 use crate::support::install::{Install, MUTATING, VALIDATING, encode};
 use crate::support::pki::Pair;
@@ -40,14 +41,7 @@ pub fn run() {
     register(&install, "opa", [opa.port, validating_opa.port], &authority);
     register(&install, "constant", [constant.port; 2], &authority);
     install.kubectl("apply -f benches/data/native-policies.yaml", "").ok();
-    // Straight to the replica, as to the peers.
-    for kind in [MUTATING, VALIDATING] {
-        let changes = json!([
-            {"op": "add", "path": "/webhooks/0/objectSelector", "value": {"matchLabels": {"v": "portkeeper"}}},
-            {"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": install.replicas[0].address.port()},
-        ]);
-        install.call("PATCH", &format!("{kind}/portkeeper"), "application/json-patch+json", Some(&changes)).ok();
-    }
+    install.send_labelled_to(&install.replicas[0]);
     let manifest = |variant: &str| service(variant, "NodePort", PORTS).labelled("v", variant);
     for variant in VARIANTS {
         let is_mutated = !["none", "constant"].contains(&variant);
@@ -75,22 +69,4 @@ pub fn run() {
     compare("The manifest again, without node ports", &manifest);
     compare("The stored Service, relabelled", &|variant| install.stored(&manifest(variant)).labelled("a", "b"));
     compare("The stored Service, unchanged", &|variant| install.stored(&manifest(variant)));
-
-    println!("\n| Create with one node port | ms |\n|---|---|");
-    let create = |title: &str, variant: &str, name: &dyn Fn(usize) -> String, is_deleted: bool| {
-        let time = |index| {
-            let service = service(&name(index), "NodePort", "80").labelled("v", variant);
-            let time = seconds(1, || drop(install.create(&service).ok()));
-            is_deleted.then(|| install.delete(&service));
-            // Records are written after the answer, and shouldn't be timed with the next one.
-            std::thread::sleep(std::time::Duration::from_millis(40));
-            1e3 * time
-        };
-        println!("| {title} | {:.2} |", median((0..60).map(time).collect()));
-    };
-    create("No webhook", "none", &|index| format!("none-{index}"), false);
-    create("OPA", "opa", &|index| format!("opa-{index}"), false);
-    create("portkeeper, the API server draws", "portkeeper", &|index| format!("drawn-{index}"), false);
-    create("portkeeper restores", "portkeeper", &|_| "restored".to_owned(), true);
-    create("portkeeper picks", "portkeeper", &|index| format!("picked-{index}"), false);
 }

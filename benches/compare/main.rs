@@ -7,6 +7,7 @@ mod api_server;
 mod commands;
 mod inputs;
 mod load;
+mod node_ports;
 mod peers;
 mod reviews;
 mod scale;
@@ -19,9 +20,10 @@ fn main() {
     {
         return peers::serve_constant(folder.as_ref(), port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("reviews", reviews::run),
         ("api-server", api_server::run),
+        ("node-ports", node_ports::run),
         ("scale", scale::run),
         ("commands", commands::run),
         ("soak", soak::run),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Review;
 use crate::engine::{Edit, Finding};
-use crate::policy::Level;
+use crate::policy::{Level, Span};
 use crate::text::{counted, printable};
 
 /// The API server cuts every warning short once they pass 4,096 characters in all.
@@ -49,26 +49,44 @@ pub struct Refusal {
     pub code: u16,
     pub reason: &'static str,
     pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    details: Option<Details>,
+}
+
+/// The API server passes this on as `Retry-After`, which client-go obeys by itself.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Details {
+    retry_after_seconds: u32,
 }
 
 impl Refusal {
+    fn new(code: u16, reason: &'static str, message: String) -> Self {
+        Self { code, reason, message, details: None }
+    }
+
     /// Never 422: some operators answer that by deleting the Service.
     pub fn forbidden(message: String) -> Self {
-        Self { code: 403, reason: "Forbidden", message }
+        Self::new(403, "Forbidden", message)
     }
 
     pub fn already_exists(name: &str) -> Self {
-        Self { code: 409, reason: "AlreadyExists", message: format!("services {name:?} already exists") }
+        Self::new(409, "AlreadyExists", format!("services {name:?} already exists"))
     }
 
-    pub fn unavailable(cause: &str) -> Self {
+    /// As the API server answers it.
+    pub fn range_full(range: Span) -> Self {
+        Self::new(500, "InternalError", format!("failed to allocate a nodePort: range is full ({range})"))
+    }
+
+    pub fn try_again(obstacle: &str) -> Self {
         let message =
-            format!("portkeeper can't reach the Kubernetes API ({}); nothing was changed, try again", printable(cause));
-        Self { code: 503, reason: "ServiceUnavailable", message }
+            format!("portkeeper can't answer yet, because {}; nothing was changed, try again", printable(obstacle));
+        Self { details: Some(Details { retry_after_seconds: 1 }), ..Self::new(503, "ServiceUnavailable", message) }
     }
 
     pub fn internal() -> Self {
-        Self { code: 500, reason: "InternalError", message: "portkeeper failed on this review; see its log".into() }
+        Self::new(500, "InternalError", "portkeeper failed on this review; see its log".into())
     }
 }
 

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::cluster_args::ClusterArguments;
 use super::{Output, sarif, table, to_json};
-use crate::cluster::Audited;
-use crate::cluster::audit::{self, Audit, Totals};
+use crate::cluster::reporting::Audited;
+use crate::cluster::reporting::audit::{self, Audit, Totals};
 use crate::engine::is_denied;
 use crate::policy::{Level, Policy};
 use crate::text::{counted, printable};

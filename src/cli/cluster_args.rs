@@ -6,7 +6,7 @@ use kube::Client;
 
 use super::tell;
 use crate::cluster::access::{Access, connect};
-use crate::cluster::installed_policy;
+use crate::cluster::commands::installed_policy;
 use crate::policy::Policy;
 
 #[derive(clap::Args)]

@@ -7,11 +7,11 @@ use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::cluster_args::ClusterArguments;
-use super::{Output, table, to_json};
-use crate::cluster::ledger::{Fill, Ledger, Row};
-use crate::cluster::record::Usage;
-use crate::cluster::transfer::Import;
+use super::{Output, table, tell, to_json};
+use crate::cluster::commands::{Import, Intent, Row, Snapshot};
+use crate::cluster::reporting::Fill;
 use crate::document::Source;
+use crate::ports::Usage;
 use crate::service::ServiceName;
 use crate::text::{counted, quoted};
 
@@ -53,33 +53,48 @@ enum Format {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<Output> {
     let (client, policy) = arguments.cluster.connect().await?;
-    let ledger = Ledger::read(&client, &policy).await.context("can't read the Services and their records")?;
-    let text = match arguments.action {
+    let intent = match arguments.action {
+        Some(Action::Release { .. } | Action::Import { dry_run: false, .. }) => Intent::Edit,
+        _ => Intent::Read,
+    };
+    let read = async || {
+        let snapshot = Snapshot::read(&client, &policy, &arguments.cluster.install_namespace, intent).await;
+        snapshot.context("can't read the Services and their records")
+    };
+    let text = match &arguments.action {
         None => {
-            let rows = ledger.rows(&policy);
-            let fills = Ledger::fills(&rows, &policy);
+            let snapshot = read().await?;
+            let (rows, fills) = (snapshot.rows(&policy), snapshot.fills(&policy));
             match arguments.output {
                 Format::Text => as_text(&rows, &fills)?,
                 Format::Json => to_json(&json!({"nodePorts": rows, "usage": fills}))?,
             }
         }
-        Some(Action::Release { targets }) => release(&ledger, &targets).await?,
-        Some(Action::Export) => to_json(&ledger.export())?,
+        Some(Action::Release { targets }) => release(&read().await?, targets).await?,
+        Some(Action::Export) => to_json(&read().await?.export())?,
         Some(Action::Import { file, dry_run }) => {
-            let (new, listed) = ledger.import(&Import::read(Source::open(&file)?, &policy)?, &policy, dry_run).await?;
-            let verb = if dry_run { "would reserve" } else { "reserved" };
+            // The file may be a pipe that takes its time, and the cluster moves on meanwhile.
+            let (import, snapshot) = (Import::read(Source::open(file)?, &policy)?, read().await?);
+            let (new, listed) = snapshot.import(&import, &policy, *dry_run).await?;
+            if let Some((range, count @ 1..)) = snapshot.range.map(|range| (range, import.outside(range))) {
+                tell(format_args!(
+                    "note: {} can't be restored while the API server's range is {range}",
+                    counted(count, "port")
+                ));
+            }
+            let verb = if *dry_run { "would reserve" } else { "reserved" };
             format!("{verb} {}; {} already in place\n", counted(new, "port"), listed - new)
         }
     };
     Ok(text.into())
 }
 
-async fn release(ledger: &Ledger, targets: &[String]) -> anyhow::Result<String> {
+async fn release(snapshot: &Snapshot, targets: &[String]) -> anyhow::Result<String> {
     let mut ports = std::collections::BTreeSet::new();
     for target in targets {
         let found = match target.split_once('/') {
             Some((namespace, name)) => {
-                ledger.reserved_for(&ServiceName { namespace: namespace.into(), name: name.into() })
+                snapshot.reserved_for(&ServiceName { namespace: namespace.into(), name: name.into() })
             }
             None => vec![
                 target
@@ -93,17 +108,20 @@ async fn release(ledger: &Ledger, targets: &[String]) -> anyhow::Result<String> 
         }
         ports.extend(found);
     }
-    if let Some(problem) = ports.iter().find_map(|port| ledger.release_problem(*port)) {
+    if let Some(problem) = ports.iter().find_map(|port| snapshot.release_problem(*port)) {
         bail!("{problem}");
     }
-    let mut text = String::new();
+    let (mut text, mut result) = (String::new(), Ok(()));
     for port in ports {
-        if !ledger.release(port).await.with_context(|| format!("{text}can't release {port}"))? {
-            bail!("{text}{port} was taken meanwhile");
+        result = snapshot.release(port).await.with_context(|| format!("{text}can't release {port}"));
+        if result.is_err() {
+            break;
         }
         writeln!(text, "released {port}")?;
     }
-    Ok(text)
+    let published =
+        snapshot.publish().await.with_context(|| format!("{text}but a replica may take a moment to notice"));
+    result.and(published).and(Ok(text))
 }
 
 fn describe(usage: &Usage) -> String {
@@ -116,8 +134,8 @@ fn as_text(rows: &[Row], fills: &[Fill]) -> anyhow::Result<String> {
         [
             row.node_port.to_string(),
             format!("{:?}", row.state).to_lowercase(),
-            row.usage.map(|usage| usage.service.to_string()).unwrap_or_default(),
-            row.usage.map(describe).or(row.problem.map(str::to_owned)).unwrap_or_default(),
+            row.usage.as_ref().map(|usage| usage.service.to_string()).unwrap_or_default(),
+            row.usage.as_ref().map(describe).or(row.problem.map(str::to_owned)).unwrap_or_default(),
             row.pool.unwrap_or_default().to_owned(),
             row.expires_at.map(|time| time.to_string()).unwrap_or_default(),
             row.external.join(","),
@@ -138,7 +156,7 @@ fn as_text(rows: &[Row], fills: &[Fill]) -> anyhow::Result<String> {
             }
             None => writeln!(
                 text,
-                "{name}: {held} held, {reserved} reserved (set nodePortRange in the policy to see how full it is)"
+                "{name}: {held} held, {reserved} reserved (its size is known once portkeeper has run here)"
             )?,
         }
     }

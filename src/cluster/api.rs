@@ -1,16 +1,22 @@
 //! Reads, lists and watches any resource as undecoded JSON.
 
 use std::borrow::Cow;
+use std::fmt::Debug;
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, TryStreamExt};
 use kube::api::{ApiResource, ListParams, ObjectMeta, Patch, PatchParams};
-use kube::runtime::watcher;
+use kube::runtime::utils::Backoff;
+use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::ports::timing::{CALL_TIMEOUT, RETRY};
+
 const PAGE_SIZE: u32 = 500;
+pub const WATCH_SECONDS: u32 = 60;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,6 +26,13 @@ pub enum Error {
     Api(Box<kube::Error>),
     #[error("no answer in time")]
     Timeout,
+    #[error("{0}")]
+    Other(String),
+}
+
+/// kube retries a call that is told to for as long as it takes.
+pub async fn in_time<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    tokio::time::timeout(CALL_TIMEOUT, call).await.unwrap_or(Err(Error::Timeout))
 }
 
 impl From<kube::Error> for Error {
@@ -59,7 +72,6 @@ pub struct Kind {
 }
 
 pub const SERVICES: Kind = Kind { api_version: "v1", kind: "Service", plural: "services" };
-pub const NAMESPACES: Kind = Kind { api_version: "v1", kind: "Namespace", plural: "namespaces" };
 
 impl Kind {
     fn resource(self) -> ApiResource {
@@ -116,8 +128,10 @@ impl Object {
         self.identity.namespace.as_deref().unwrap_or_default()
     }
 
-    pub fn version(&self) -> &str {
-        self.identity.resource_version.as_deref().unwrap_or_default()
+    /// Those of one resource can be compared (KEP-5504).
+    pub fn version(&self) -> Result<u64, Error> {
+        let version = self.identity.resource_version.as_deref().unwrap_or_default();
+        version.parse().map_err(|_| Error::Other(format!("the resourceVersion {version:?} is not a number")))
     }
 
     pub fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
@@ -186,10 +200,10 @@ pub async fn apply(
 }
 
 /// Lists page by page. `visit` also gets the number of objects still to come, if that is known.
-pub async fn list(
-    api: &Api<Object>,
+pub async fn list<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
     mut params: ListParams,
-    mut visit: impl FnMut(Vec<Object>, Option<i64>),
+    mut visit: impl FnMut(Vec<K>, Option<i64>),
 ) -> Result<(), Error> {
     params.limit = Some(PAGE_SIZE);
     loop {
@@ -202,27 +216,32 @@ pub async fn list(
     }
 }
 
-/// Watches for ever, listing again when it must. An error is logged and shows as `None`.
-pub fn watch(
-    api: Api<Object>,
+/// kube's default backoff grows to 30 s, and every moment of it is a stale cache.
+struct SteadyBackoff;
+
+impl Iterator for SteadyBackoff {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        Some(5 * RETRY)
+    }
+}
+
+impl Backoff for SteadyBackoff {
+    fn reset(&mut self) {}
+}
+
+/// Watches for ever, listing again when it must. Errors are logged.
+pub fn watch<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
+    api: Api<K>,
     name: Option<&str>,
-) -> impl Stream<Item = Option<watcher::Event<Object>>> + Send + use<> {
+) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + Send + use<K> {
     let resource = api.resource_url().to_owned();
     let config = watcher::Config {
         field_selector: name.map(|name| format!("metadata.name={name}")),
-        ..watcher::Config::default().page_size(PAGE_SIZE).timeout(60)
+        ..watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS)
     };
-    let mut failures = 0u32;
-    watcher(api, config).then(move |event| {
-        // kube's own backoff grows to 30 s, and every moment of it is a stale cache.
-        failures = if event.is_ok() { failures.saturating_sub(1) } else { (failures + 2).min(20) };
-        let (pause, resource) = (Duration::from_millis(100) * failures, event.is_err().then(|| resource.clone()));
-        async move {
-            if let Err(error) = &event {
-                tracing::warn!(resource, %error, "watch failed; retrying");
-                tokio::time::sleep(pause).await;
-            }
-            event.ok()
-        }
-    })
+    watcher(api, config)
+        .backoff(SteadyBackoff)
+        .inspect_err(move |error| tracing::warn!(resource, %error, "watch failed; retrying"))
 }

@@ -5,8 +5,9 @@ use std::pin::Pin;
 
 use futures_util::{Stream, StreamExt, stream};
 use k8s_openapi::ByteString;
-use kube::Client;
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
+use kube::{Api, Client};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -144,8 +145,8 @@ pub async fn awaits_endpoints(client: &Client, namespace: &str) -> Result<bool, 
 
 /// Yields whenever a configuration changes or, given its namespace, the CA's Secret does.
 pub fn changes(client: &Client, secret_namespace: Option<&str>) -> Pin<Box<dyn Stream<Item = ()> + Send>> {
-    let configurations = CONFIGURATIONS.map(|kind| (kind.all(client), NAME));
-    let secret = secret_namespace.map(|namespace| (secret::SECRETS.within(client, namespace), secret::NAME));
-    let watches = configurations.into_iter().chain(secret).map(|(api, name)| api::watch(api, Some(name)).boxed());
-    stream::select_all(watches).ready_chunks(16).map(drop).boxed()
+    let configurations = CONFIGURATIONS.map(|kind| api::watch(kind.all(client), Some(NAME)).map(drop).boxed());
+    let secrets = secret_namespace.map(|namespace| Api::<Secret>::namespaced(client.clone(), namespace));
+    let secret = secrets.map(|api| api::watch(api, Some(secret::NAME)).map(drop).boxed());
+    stream::select_all(configurations.into_iter().chain(secret)).ready_chunks(16).map(drop).boxed()
 }

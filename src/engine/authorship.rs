@@ -4,11 +4,11 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Stage, Write, Writer};
+use super::{Slot, Stage, Write, Writer};
 use crate::service::{Port, PortKey, Service};
 
 #[derive(Clone, Copy, Default)]
@@ -62,6 +62,19 @@ fn appliers(service: &Service) -> impl Iterator<Item = Manager> {
     managers.into_iter().flatten().filter(|manager| manager.operation == Some(Operation::Apply))
 }
 
+/// The places of a stored Service whose node ports some client sent. What a webhook or the
+/// API server filled in has no manager.
+pub fn typed_node_ports(service: &Service) -> HashSet<Slot> {
+    let managers: Vec<Manager> = service.managed_fields().unwrap_or_default();
+    let specs = || managers.iter().map(|manager| &manager.fields.spec);
+    let typed = specs().flat_map(|spec| &spec.ports).filter(|(_, fields)| fields.node_port.is_some());
+    let keys: HashSet<PortKey> =
+        typed.filter_map(|(key, _)| serde_json::from_str(key.strip_prefix("k:")?).ok()).collect();
+    let ports = service.spec.ports.iter().enumerate().filter(|(_, port)| keys.contains(&port.key()));
+    let health_check = specs().any(|spec| spec.health_check.is_some()).then_some(Slot::HealthCheck);
+    ports.map(|(index, _)| Slot::Port(index)).chain(health_check).collect()
+}
+
 pub fn is_server_side_apply(write: &Write) -> bool {
     matches!(write.writer, Writer::Manager(name) if appliers(write.service).any(|applier| applier.manager == name))
 }
@@ -91,12 +104,16 @@ struct OwnedFields {
 struct OwnedSpec {
     #[serde(default, rename = "f:ports")]
     ports: BTreeMap<String, OwnedPort>,
+    #[serde(rename = "f:healthCheckNodePort")]
+    health_check: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 struct OwnedPort {
     #[serde(rename = "f:targetPort")]
     target: Option<IgnoredAny>,
+    #[serde(rename = "f:nodePort")]
+    node_port: Option<IgnoredAny>,
     #[serde(rename = "f:appProtocol")]
     app_protocol: Option<IgnoredAny>,
 }

@@ -2,6 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::Slot;
+use crate::policy::Span;
 use crate::service::{Endpoint, ServiceName};
 
 /// Empty without a cluster.
@@ -15,6 +17,12 @@ pub struct Facts {
     pub own: HashSet<i32>,
     /// External addresses and ports that another Service uses too.
     pub shared_endpoints: HashMap<Endpoint, ServiceName>,
+    /// The node ports to fill in, restored or picked.
+    pub given: Vec<(Slot, i32)>,
+    /// What to tell the user about them.
+    pub notes: Vec<String>,
+    /// The first place that no port is left for, and the range that is full.
+    pub full: Option<(Slot, Span)>,
 }
 
 #[derive(Clone, Debug)]

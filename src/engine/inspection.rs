@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Draft, Facts, Finding, Stage, Write, Writer, hash, twins};
+use super::{CustomInput, Draft, Facts, Finding, Stage, Write, Writer, hash, twins};
 use crate::policy::{Policy, Settings};
 use crate::service::Service;
 
@@ -25,9 +25,9 @@ impl Inspection {
             return Self::default();
         }
         let mut draft = Draft::new(write, policy, settings);
-        let findings = draft.conclude(&Facts::default(), || {
+        let findings = draft.decide(Facts::default(), |draft| {
             let object: Value = serde_json::from_str(service.source).unwrap_or_default();
-            (object.clone(), object)
+            CustomInput::offline(draft, object.clone(), object)
         });
         Self {
             findings,

@@ -78,6 +78,11 @@ impl<'p, F: FnMut(usize, usize, Likeness) -> bool> Pairing<'p, '_, F> {
     }
 }
 
+/// The last pass, for node ports alone: a Service that had the one port `old` still has just one like it.
+pub fn is_lone_successor(new: &[Port], old: &Port) -> bool {
+    matches!(new, [port] if port.transport() == old.transport())
+}
+
 /// Pairs every port, whatever its node port.
 pub fn pair_all(new: &[Port], old: &[Port]) -> Vec<Option<usize>> {
     pair(new, &old.iter().collect::<Vec<_>>(), |_| true, |_, _, _| true)

@@ -1,5 +1,5 @@
 //! A Service, its old version, the policy and the known ports in; edits and findings out.
-//! No I/O: the webhook, `check` and `audit` all come through [`Draft`].
+//! No I/O: the webhook, `check` and `audit` all make a [`Draft`] and call [`Draft::decide`].
 
 mod app_protocol;
 mod authorship;
@@ -11,23 +11,22 @@ pub mod hash;
 mod inspection;
 mod matching;
 mod moves;
-mod node_ports;
+pub mod node_ports;
 mod profile;
 mod protocols;
 mod rules;
 mod twins;
 
-use serde_json::Value;
-
+pub use authorship::typed_node_ports;
 pub use edits::Edit;
 pub use facts::{Facts, Holder};
 pub use finding::{Finding, is_denied};
 pub use inspection::Inspection;
 pub use moves::Move;
 pub use node_ports::{Remembered, Restored, Slot};
-pub use rules::{CustomInput, judge_address_conflict, judge_full_pool};
+pub use rules::{CustomInput, judge_address_conflict};
 
-use crate::policy::{Mode, Policy, Settings};
+use crate::policy::{Level, Mode, Policy, Rule, Settings};
 use crate::service::Service;
 use authorship::Authorship;
 use profile::Requested;
@@ -85,12 +84,12 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    /// Makes every change that needs no cluster, up to those in [`Draft::finish`].
+    /// Makes every change that needs no cluster, up to those in [`Draft::decide`].
     pub fn new(write: Write<'a>, policy: &'a Policy, settings: &'a Settings) -> Self {
         let profile = Requested::resolve(write.service, policy, settings);
         let mut draft = Self { write, policy, settings, notes: Vec::new(), service: write.service.clone(), profile };
         // In observe mode the validator is shown a Service that the mutator left alone.
-        if write.stage != Stage::Validating || settings.mode == Mode::Observe {
+        if !write.is_exempt() && (write.stage != Stage::Validating || settings.mode == Mode::Observe) {
             draft.mutate();
         }
         draft
@@ -120,14 +119,34 @@ impl<'a> Draft<'a> {
         &self.service
     }
 
-    /// The findings of the built-in rules, with the mode applied.
-    pub fn judge(&self, facts: &Facts) -> Vec<Finding> {
-        rules::judge(self, facts)
+    /// The remaining steps, in their order. Returns the findings, with the mode applied.
+    /// `custom_input` is called only if custom rules run.
+    pub fn decide(&mut self, mut facts: Facts, custom_input: impl FnOnce(&Self) -> CustomInput) -> Vec<Finding> {
+        if self.write.is_exempt() {
+            return Vec::new();
+        }
+        // Judged before the cluster's ports go in, every node port that the rules see was typed or inherited.
+        let mut findings = rules::judge(self, &facts);
+        let is_refused = self.write.stage == Stage::Mutating && is_denied(&findings);
+        if !is_refused && self.write.stage != Stage::Validating {
+            facts.given.iter().for_each(|(slot, port)| slot.fill(&mut self.service.spec, *port));
+            self.notes.append(&mut facts.notes);
+            self.finish();
+        }
+        // The mutator leaves custom rules to the validator, which sees the final Service. But after
+        // a denial that is never called, and one 403 should carry every denial.
+        if !self.policy.custom_rules.is_empty() && (is_refused || self.write.stage != Stage::Mutating) {
+            findings.extend(rules::judge_custom(self, custom_input(self)));
+        }
+        findings
     }
 
-    /// The findings of the policy's CEL rules, with the mode applied.
-    pub fn judge_custom(&self, input: CustomInput) -> Vec<Finding> {
-        rules::judge_custom(self, input)
+    /// Whether no fact about its node ports could save the write, so that none should be handed out.
+    pub fn is_denied_whatever_its_ports(&self) -> bool {
+        let depends_on_facts = |id: &str| [Rule::NodePortPool, Rule::PortRange].iter().any(|rule| rule.info().id == id);
+        rules::judge(self, &Facts::default())
+            .iter()
+            .any(|finding| finding.level == Level::Deny && !depends_on_facts(&finding.rule))
     }
 
     /// The node ports in the draft that the old Service doesn't hold.
@@ -139,22 +158,8 @@ impl<'a> Draft<'a> {
         node_ports::has_unfilled_port(&self.service.spec) || node_ports::lacks_health_check(&self.service.spec)
     }
 
-    /// The places that still need a node port of their own: one for each pair of twins.
-    pub fn unfilled(&self) -> Vec<Slot> {
-        node_ports::unfilled(&self.service.spec)
-    }
-
-    /// Gives the unfilled places the ports they once had. `memory` has the latest first.
-    pub fn restore(&mut self, memory: &[Remembered]) -> Vec<Restored> {
-        node_ports::restore(&mut self.service.spec, memory)
-    }
-
-    pub fn assign(&mut self, slot: Slot, node_port: i32) {
-        slot.fill(&mut self.service.spec, node_port);
-    }
-
     /// Makes the last changes: twins share their port, and our annotations are stamped.
-    pub fn finish(&mut self) {
+    fn finish(&mut self) {
         node_ports::share_between_twins(&mut self.service.spec);
         let filled = filled::describe(&self.service.spec.ports);
         let hash = self.settings.hash_enabled.then(|| hash::compute(&self.service, self.settings));
@@ -176,17 +181,5 @@ impl<'a> Draft<'a> {
     /// What the update does to the node ports that are open now.
     pub fn moves(&self) -> Vec<Move> {
         self.write.old.map(|old| moves::between(&old.spec, &self.service.spec)).unwrap_or_default()
-    }
-
-    /// Judges and finishes the draft in one step, where no ports are restored or picked.
-    /// `json` gives the object and its old version, and is called only for custom rules.
-    pub fn conclude(&mut self, facts: &Facts, json: impl FnOnce() -> (Value, Value)) -> Vec<Finding> {
-        let mut findings = self.judge(facts);
-        self.finish();
-        if !self.policy.custom_rules.is_empty() {
-            let (object, old_object) = json();
-            findings.extend(self.judge_custom(CustomInput::offline(self, object, old_object)));
-        }
-        findings
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::matching::pair_all;
+use super::matching::{is_lone_successor, pair_all};
 use crate::service::{Port, Spec};
 
 /// A port whose node port doesn't stay as it is. A number is `None` where the cluster chooses it.
@@ -53,6 +53,7 @@ pub fn between(old: &Spec, new: &Spec) -> Vec<Move> {
         if !is_open(new, port) {
             continue;
         }
+        let source = source.or(matches!(&old.ports[..], [only] if is_lone_successor(&new.ports, only)).then_some(0));
         let source = source.filter(|source| is_open(old, &old.ports[*source]));
         if let Some(source) = source {
             continued[source] = true;

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::matching::{Likeness, pair};
+use super::matching::{Likeness, is_lone_successor, pair};
 use crate::policy::Span;
 use crate::service::{Port, Spec};
 
@@ -34,7 +34,14 @@ impl Slot {
         }
     }
 
-    pub(super) fn fill(self, spec: &mut Spec, node_port: i32) {
+    pub fn number(self, spec: &Spec) -> i32 {
+        match self {
+            Self::Port(index) => spec.ports[index].node_port,
+            Self::HealthCheck => spec.health_check_node_port,
+        }
+    }
+
+    pub fn fill(self, spec: &mut Spec, node_port: i32) {
         match self {
             Self::Port(index) => spec.ports[index].node_port = node_port,
             Self::HealthCheck => spec.health_check_node_port = node_port,
@@ -48,6 +55,8 @@ pub struct Remembered {
     pub node_port: i32,
     /// The port that used it, or `None` for the health check.
     pub port: Option<Port<'static>>,
+    /// Whether it was the Service's one port, the last time that it had any.
+    pub was_only_port: bool,
     /// Why it can't come back, if it can't.
     pub lost: Option<String>,
 }
@@ -104,7 +113,8 @@ pub fn new_since(old: Option<&Spec>, spec: &Spec) -> Vec<i32> {
 }
 
 /// Matches the ports without a node port to `sources`, giving no node port to two numbers.
-fn match_unfilled(spec: &Spec, sources: &[&Port], may_stay_shared: bool) -> Vec<Option<usize>> {
+/// `only` is the source that was its Service's one port.
+fn match_unfilled(spec: &Spec, sources: &[&Port], only: Option<usize>, may_stay_shared: bool) -> Vec<Option<usize>> {
     if !has_unfilled_port(spec) {
         return Vec::new();
     }
@@ -121,12 +131,14 @@ fn match_unfilled(spec: &Spec, sources: &[&Port], may_stay_shared: bool) -> Vec<
         owners.take(node_port, port.port, may_stay_shared && likeness == Likeness::Identical)
     };
     let pairs = pair(&spec.ports, &open, |port| port.node_port == 0, accept);
-    pairs.into_iter().map(|source| source.map(|source| indices[source])).collect()
+    let pairs = pairs.into_iter().map(|source| source.map(|source| indices[source]));
+    let only = only.filter(|only| sources[*only].node_port != spec.health_check_node_port);
+    pairs.map(|source| source.or(only.filter(|only| is_lone_successor(&spec.ports, sources[*only])))).collect()
 }
 
 pub fn inherit(spec: &mut Spec, old: &Spec) {
     let sources: Vec<&Port> = old.exposed_ports().collect();
-    let pairs = match_unfilled(spec, &sources, true);
+    let pairs = match_unfilled(spec, &sources, (old.ports.len() == 1 && sources.len() == 1).then_some(0), true);
     for (port, source) in spec.ports.iter_mut().zip(pairs) {
         if let Some(source) = source {
             port.node_port = sources[source].node_port;
@@ -134,6 +146,7 @@ pub fn inherit(spec: &mut Spec, old: &Spec) {
     }
 }
 
+/// Gives the unfilled places the ports they once had. `memory` has the latest first.
 pub fn restore(spec: &mut Spec, memory: &[Remembered]) -> Vec<Restored> {
     // Of the node ports that one port has had, only the latest counts.
     let mut seen = HashSet::default();
@@ -143,7 +156,8 @@ pub fn restore(spec: &mut Spec, memory: &[Remembered]) -> Vec<Restored> {
         .filter_map(|(index, remembered)| Some((index, remembered.port.as_ref()?)))
         .filter(|(_, port)| seen.insert((&*port.name, port.key())))
         .unzip();
-    let mut restored: Vec<Restored> = match_unfilled(spec, &sources, false)
+    let only = indices.iter().position(|index| memory[*index].was_only_port);
+    let mut restored: Vec<Restored> = match_unfilled(spec, &sources, only, false)
         .into_iter()
         .enumerate()
         .filter_map(|(port, source)| Some(Restored { slot: Slot::Port(port), index: indices[source?] }))
@@ -160,6 +174,7 @@ pub fn restore(spec: &mut Spec, memory: &[Remembered]) -> Vec<Restored> {
     restored
 }
 
+/// The places that still need a node port of their own: one for each pair of twins.
 pub fn unfilled(spec: &Spec) -> Vec<Slot> {
     let mut slots = Vec::new();
     if has_unfilled_port(spec) {

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::manifests::{Manifest, Manifests};
 use crate::document::FileError;
-use crate::engine::{Draft, Facts, Finding, Move, Stage, Write, Writer, hash, is_denied};
+use crate::engine::{CustomInput, Draft, Facts, Finding, Move, Stage, Write, Writer, hash, is_denied};
 use crate::policy::{Mode, Policy, Selection};
 use crate::service::{Service, ServiceName, Unknown};
 use crate::text::quoted;
@@ -169,12 +169,10 @@ impl<'c> Context<'c> {
 
         let line = manifest.node.line;
         let mut draft = self.draft(&service, old);
-        let is_exempt = draft.write.is_exempt();
         let tree = |manifest: &Manifest| serde_json::from_str(&manifest.json).unwrap_or_default();
-        let findings = match is_exempt {
-            true => Vec::new(),
-            false => draft.conclude(&Facts::default(), || (tree(manifest), previous.map(tree).unwrap_or_default())),
-        };
+        let findings = draft.decide(Facts::default(), |draft| {
+            CustomInput::offline(draft, tree(manifest), previous.map(tree).unwrap_or_default())
+        });
         let undecided_scope = self.select(&service).undecided;
         if let Some(scope) = undecided_scope {
             let namespace = quoted(&service.metadata.namespace);
@@ -185,8 +183,8 @@ impl<'c> Context<'c> {
             notes.push(note(line, message));
         }
         notes.extend(draft.notes.iter().map(|message| note(line, message.clone())));
-        let edits = if is_exempt { Vec::new() } else { draft.edits() };
-        let is_applied = !is_exempt && draft.settings.mode != Mode::Observe;
+        let edits = draft.edits();
+        let is_applied = !draft.write.is_exempt() && draft.settings.mode != Mode::Observe;
         let patch = serde_json::value::to_raw_value(if is_applied { &edits[..] } else { &[] });
         let prefix = if is_applied { "" } else { "outside observe mode, would " };
         Ok(Checked {

@@ -31,6 +31,17 @@ impl Span {
         self.last - self.first + 1
     }
 
+    /// The ports that are in both, which may be none.
+    pub fn within(self, other: Self) -> Self {
+        let first = self.first.max(other.first);
+        Self { first, last: self.last.min(other.last).max(first - 1) }
+    }
+
+    /// A limit that leaves nothing was meant for another cluster, and must not stop every write.
+    pub fn narrowed(self, limit: Option<Self>) -> Self {
+        limit.filter(|limit| limit.overlaps(self)).map_or(self, |limit| self.within(limit))
+    }
+
     pub fn overlaps(self, other: Self) -> bool {
         self.first <= other.last && other.first <= self.last
     }

@@ -10,6 +10,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 
 use super::Server;
+use crate::cluster::reporting::Statistics;
 
 pub fn router(server: Arc<Server>) -> Router {
     Router::new()
@@ -27,7 +28,7 @@ async fn ready(State(server): State<Arc<Server>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(server): State<Arc<Server>>) -> impl IntoResponse {
-    let statistics = server.cluster.as_ref().filter(|cluster| cluster.is_synced()).map(|cluster| cluster.statistics());
+    let statistics = server.cluster.as_ref().and_then(|cluster| Statistics::of(cluster, &server.policy.load()));
     let text = server.metrics.render(statistics.as_ref(), server.tls.expiry());
     (
         [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],

@@ -7,13 +7,13 @@ use axum::http::StatusCode;
 use prometheus_client::encoding::text::{encode_eof, encode_registry};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::review::Hook;
 use crate::admission::Response;
-use crate::cluster::Statistics;
+use crate::cluster::reporting::Statistics;
 use crate::engine::Finding;
 
 type Labels<const N: usize> = [(&'static str, Cow<'static, str>); N];
@@ -132,7 +132,7 @@ fn gauges<const N: usize>(
 ) {
     if N == 0 {
         for (_, value) in values {
-            registry.register(name, help, prometheus_client::metrics::gauge::ConstGauge::new(value as i64));
+            registry.register(name, help, ConstGauge::new(value as i64));
         }
         return;
     }
@@ -151,9 +151,15 @@ fn register_statistics(registry: &mut Registry, statistics: &Statistics) {
         ConstCounter::new(statistics.restored),
     );
     registry.register("node_ports_lost", "Remembered node ports that were gone", ConstCounter::new(statistics.lost));
+    registry.register(
+        "watch_lag_seconds",
+        "For how long the watch of Services has failed to show this replica's own write",
+        ConstGauge::new(statistics.lag.as_secs_f64()),
+    );
     for (name, help, value) in [
         ("services", "Services in the cluster", statistics.services),
         ("unreadable_records", "NodePortRecords that can't be read", statistics.unreadable_records),
+        ("unsaved_records", "NodePortRecords that this replica has yet to write", statistics.unsaved_records),
         ("audit_would_change", "Services that their next write would change", totals.would_change),
         ("audit_stale_hashes", "Services whose hash is not their own", totals.stale_hashes),
         ("audit_drifted_twins", "Services whose twins differ from their last-applied annotation", totals.drifted_twins),
@@ -171,5 +177,5 @@ fn register_statistics(registry: &mut Registry, statistics: &Statistics) {
     });
     gauges(registry, "node_ports", "Node ports in a pool, or in the whole range where pool is empty", counts);
     let sizes = fills.iter().filter_map(|fill| Some(([pool(&fill.pool)], fill.size? as usize)));
-    gauges(registry, "node_port_capacity", "The size of a pool, or of nodePortRange where pool is empty", sizes);
+    gauges(registry, "node_port_capacity", "The size of a pool, or of the whole range where pool is empty", sizes);
 }

@@ -4,6 +4,7 @@ mod admin;
 mod body;
 pub mod certs;
 mod connections;
+mod facts;
 mod logging;
 mod metrics;
 mod reload;
@@ -22,7 +23,8 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 
-use crate::cluster::Cluster;
+use crate::cluster::reporting::reports::Reports;
+use crate::cluster::{Cluster, Tasks};
 use crate::document::Source;
 use crate::policy::Policy;
 use body::BodyReader;
@@ -62,8 +64,8 @@ impl Server {
     fn not_ready_because(&self) -> Option<&'static str> {
         if *self.phase.borrow() != Phase::Serving {
             Some("shutting down")
-        } else if self.cluster.as_ref().is_some_and(|cluster| !cluster.is_synced()) {
-            Some("reading the cluster")
+        } else if let Some(reason) = self.cluster.as_ref().and_then(|cluster| cluster.not_ready_because()) {
+            Some(reason)
         } else if !self.tls.has_certificate() {
             Some("no certificate yet")
         } else {
@@ -75,9 +77,6 @@ impl Server {
 fn check_policy(policy: Policy, in_cluster: bool) -> anyhow::Result<Policy> {
     if let Some(feature) = policy.cluster_feature().filter(|_| !in_cluster) {
         bail!("the policy uses {feature}, which needs a cluster; run in a pod or pass --kubeconfig");
-    }
-    if policy.node_port_range.is_none() && policy.pools().next().is_some() {
-        tracing::warn!("without nodePortRange, the API server may draw a pool's port for another Service");
     }
     Ok(policy)
 }
@@ -119,11 +118,10 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let policy = policy_source.as_ref().map_or_else(|| Policy::load(None), Policy::parse)?;
     let policy = Arc::new(ArcSwap::from_pointee(check_policy(policy, config.client.is_some())?));
     let (listener, admin_listener) = (bind(&config.listen).await?, bind(&config.admin_listen).await?);
+    let mut tasks = Tasks::default();
+    let connect = |client| Arc::new(Cluster::start(client, config.namespace.clone(), policy.clone(), &mut tasks));
     let server = Arc::new(Server {
-        cluster: config
-            .client
-            .clone()
-            .map(|client| Cluster::start(client, config.namespace.clone(), policy.clone(), config.policy_reports)),
+        cluster: config.client.clone().map(connect),
         policy,
         tls: Arc::default(),
         bodies: BodyReader::default(),
@@ -131,17 +129,24 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         is_started: AtomicBool::new(config.client.is_none()),
         phase: watch::Sender::new(Phase::Serving),
     });
-    certs::start(&server, &config)?;
+    certs::start(&server, &config, &mut tasks)?;
+    if let Some(cluster) = server.cluster.as_ref().filter(|_| config.policy_reports) {
+        tasks.spawn("PolicyReports", Reports { client: cluster.client.clone(), mirror: cluster.mirror.clone() }.run());
+    }
     if let Some((path, source)) = config.policy.zip(policy_source) {
-        tokio::spawn(reload::policy(server.clone(), path, source));
+        tasks.spawn("the policy", reload::policy(server.clone(), path, source));
     }
     let standalone = server.cluster.is_none();
     tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, standalone, "listening");
-    tokio::spawn(connections::serve(admin_listener, None, admin::router(server.clone()), server.phase.subscribe()));
+    tasks.spawn(
+        "the admin port",
+        connections::serve(admin_listener, None, admin::router(server.clone()), server.phase.subscribe()),
+    );
     let mut webhook = serve_reviews(listener, &server)?;
 
     tokio::select! {
         ended = &mut webhook => bail!("the webhook's thread stopped: {ended:?}"),
+        failure = tasks.failure() => bail!("{failure}"),
         () = stop() => tracing::info!("draining"),
     }
     let drain = async {

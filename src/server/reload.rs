@@ -20,7 +20,7 @@ pub async fn follow(
 ) {
     // A pipe reads as empty the second time.
     if !paths.iter().all(|path| path.is_file()) {
-        return;
+        return std::future::pending().await;
     }
     let mut handled = Ok(initial);
     let mut previous = handled.clone();
@@ -49,7 +49,7 @@ pub async fn follow(
 pub async fn policy(server: Arc<Server>, path: PathBuf, initial: Source) {
     let load = |sources: &[Source]| {
         server.policy.store(Arc::new(check_policy(Policy::parse(&sources[0])?, server.cluster.is_some())?));
-        server.cluster.iter().for_each(|cluster| cluster.policy_changed());
+        server.cluster.iter().for_each(|cluster| cluster.mirror.judge_again());
         Ok(())
     };
     follow(server.clone(), "policy", vec![path], vec![initial], load).await;

@@ -1,19 +1,17 @@
 //! Takes one Service through the engine, asking the cluster for what the engine can't know.
 
 use std::fmt::Write as _;
-use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
 use super::Server;
+use super::facts::Gathered;
 use crate::admission::{Refusal, Response, ServiceRequest};
-use crate::cluster::{Allocation, Cluster, Error};
-use crate::engine::{Draft, Edit, Facts, Finding, Stage, is_denied, judge_full_pool};
+use crate::cluster::{Cluster, Error};
+use crate::engine::{Draft, Edit, Finding, Stage, is_denied};
 use crate::policy::{Level, Mode, Policy, Settings};
 
 const MAX_LOGGED: usize = 8;
-/// The trace of an allocation is only a head start on the watch, so a write hardly waits for it.
-const NOTE_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hook {
@@ -61,26 +59,18 @@ impl Call<'_> {
         }
         let settings = self.settings(policy).await?;
         let mut draft = Draft::new(write, policy, settings);
-        let facts = match self.cluster {
-            Some(cluster) if Cluster::has_facts_for(&draft) => Box::pin(cluster.facts(&draft, self.deadline)).await,
-            _ => Facts::default(),
+        let Gathered { facts, claim } = match self.cluster.filter(|_| Gathered::is_needed(&draft)) {
+            Some(cluster) => Box::pin(Gathered::from(cluster, &draft, self.request.dry_run, self.deadline)).await?,
+            None => Gathered::default(),
         };
-        let mut findings = draft.judge(&facts);
-        if !is_denied(&findings) && self.hook == Hook::Mutate && settings.mode != Mode::Observe {
-            findings.extend(self.allocate(&mut draft).await?);
-        }
-        // Custom rules are for the validator, which sees the final Service. But after a denial
-        // here it is never called, and one 403 should carry every denial.
-        if !policy.custom_rules.is_empty() && (self.hook == Hook::Validate || is_denied(&findings)) {
-            findings.extend(draft.judge_custom(self.request.custom_input()));
-        }
+        let findings = draft.decide(facts, |_| self.request.custom_input());
         let response = match self.hook {
-            _ if is_denied(&findings) => self.deny(&findings),
-            Hook::Mutate => self.mutate(&mut draft, &findings)?,
-            Hook::Validate => {
-                self.note_allocated(&draft).await;
-                Response::judged(&findings, &[])
+            _ if is_denied(&findings) => {
+                self.cluster.zip(claim).into_iter().for_each(|(cluster, claim)| cluster.allocator.withdraw(claim));
+                self.deny(&findings)
             }
+            Hook::Mutate => self.mutate(&draft, &findings)?,
+            Hook::Validate => Response::judged(&findings, &[]),
         };
         self.server.metrics.count_findings(self.hook, &findings);
         if let Some(excused) = list(findings.iter().filter(|finding| finding.excused.is_some()).map(place_of))
@@ -91,42 +81,20 @@ impl Call<'_> {
         Ok(response)
     }
 
-    async fn in_time<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Refusal> {
-        let result = timeout_at(self.deadline, call).await.unwrap_or(Err(Error::Timeout));
-        result.map_err(|error| Refusal::unavailable(&error.to_string()))
-    }
-
     async fn settings<'p>(&self, policy: &'p Policy) -> Result<&'p Settings, Refusal> {
         let metadata = &self.request.service.metadata;
         let selection = policy.select(metadata, None);
         let Some(cluster) = self.cluster.filter(|_| selection.undecided.is_some()) else {
             return Ok(selection.settings);
         };
-        let labels =
-            self.in_time(Box::pin(cluster.namespace_labels(&metadata.namespace, self.request.old.is_none()))).await?;
+        let labels = match cluster.namespaces.cached(&metadata.namespace).filter(|_| self.request.old.is_some()) {
+            Some(labels) => labels,
+            None => timeout_at(self.deadline, Box::pin(cluster.namespaces.read(&metadata.namespace)))
+                .await
+                .unwrap_or(Err(Error::Timeout))
+                .map_err(|error| Refusal::try_again(&format!("it can't read the Namespace ({error})")))?,
+        };
         Ok(policy.select(metadata, Some(&labels)).settings)
-    }
-
-    async fn allocate(&self, draft: &mut Draft<'_>) -> Result<Vec<Finding>, Refusal> {
-        let Some(cluster) = self.cluster.filter(|_| draft.lacks_node_ports()) else { return Ok(Vec::new()) };
-        match self.in_time(Box::pin(cluster.allocate(draft, self.request.dry_run))).await? {
-            Allocation::Done => Ok(Vec::new()),
-            Allocation::Full(slot) => Ok(judge_full_pool(draft.policy, draft.settings, slot)),
-            Allocation::AlreadyExists => Err(Refusal::already_exists(&draft.service().metadata.name)),
-        }
-    }
-
-    async fn note_allocated(&self, draft: &Draft<'_>) {
-        let Some(cluster) = self.cluster.filter(|_| !self.request.dry_run) else { return };
-        let ports = draft.new_node_ports();
-        if ports.is_empty() {
-            return;
-        }
-        let deadline = self.deadline.min(Instant::now() + NOTE_PATIENCE);
-        let noted = timeout_at(deadline, Box::pin(cluster.note_allocated(draft.write.service, ports))).await;
-        if let Err(error) = noted.unwrap_or(Err(Error::Timeout)) {
-            tracing::warn!(%error, "can't note new node ports; the watch will record them");
-        }
     }
 
     fn deny(&self, findings: &[Finding]) -> Response {
@@ -135,8 +103,7 @@ impl Call<'_> {
         Response::judged(findings, &[])
     }
 
-    fn mutate(&self, draft: &mut Draft, findings: &[Finding]) -> Result<Response, Refusal> {
-        draft.finish();
+    fn mutate(&self, draft: &Draft, findings: &[Finding]) -> Result<Response, Refusal> {
         let edits = draft.edits();
         let changes = list(edits.iter().filter(|edit| Edit::is_substantial(edit)));
         if draft.settings.mode == Mode::Observe {

@@ -13,6 +13,8 @@ pub struct Metadata<'a> {
     pub name: Text<'a>,
     pub namespace: Text<'a>,
     pub uid: Text<'a>,
+    pub resource_version: Text<'a>,
+    pub creation_timestamp: Text<'a>,
     pub labels: StringMap<'a>,
     pub annotations: StringMap<'a>,
     /// Whether the JSON has an `annotations` object that a patch can add to.
@@ -95,6 +97,8 @@ impl<'de: 'a, 'a> Fields<'de> for Metadata<'a> {
             "name" => self.name = map.next_value()?,
             "namespace" => self.namespace = map.next_value()?,
             "uid" => self.uid = map.next_value()?,
+            "resourceVersion" => self.resource_version = map.next_value()?,
+            "creationTimestamp" => self.creation_timestamp = map.next_value()?,
             "labels" => self.labels = map.next_value()?,
             "annotations" => {
                 let annotations: Option<StringMap> = map.next_value()?;

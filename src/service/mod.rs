@@ -87,6 +87,13 @@ impl<'a> Service<'a> {
         })
     }
 
+    /// Reads a Service that the API server has stored, with the defaults applied.
+    pub fn stored(json: &'a str) -> Result<Self, ReadError> {
+        let mut service = Self::from_json(json)?;
+        service.spec.apply_defaults(None);
+        Ok(service)
+    }
+
     pub fn managed_fields<T: Deserialize<'a>>(&self) -> Option<T> {
         self.metadata.managed_fields(self.source)
     }

@@ -89,6 +89,26 @@ impl<'a> Spec<'a> {
         Some(self.health_check_node_port).filter(|port| *port != 0 && self.needs_health_check())
     }
 
+    /// A copy of all that decides which node ports the Service gets.
+    pub fn outline(&self) -> Spec<'static> {
+        let port = |port: &Port| Port {
+            name: port.name.to_static(),
+            protocol: port.protocol.to_static(),
+            port: port.port,
+            target: port.target.to_static(),
+            node_port: port.node_port,
+            ..Port::default()
+        };
+        Spec {
+            type_name: self.type_name.to_static(),
+            ports: self.ports.iter().map(port).collect(),
+            external_traffic_policy: self.external_traffic_policy.to_static(),
+            health_check_node_port: self.health_check_node_port,
+            allocate_node_ports: self.allocate_node_ports,
+            ..Spec::default()
+        }
+    }
+
     /// Every number that the Service holds on the nodes. Twins repeat theirs.
     pub fn node_ports(&self) -> impl Iterator<Item = i32> {
         self.exposed_ports().map(|port| port.node_port).chain(self.health_check())

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, path_of};
+use crate::support::api::path_of;
+use crate::support::cluster::Cluster;
 use crate::support::install::Install;
 use crate::support::services::*;
 use crate::support::{eventually, in_parallel};
@@ -34,11 +35,8 @@ fn audit_metrics_and_reports_count_the_same() {
     cluster.kubectl("create serviceaccount reader", "").ok();
     cluster.kubectl("create clusterrole reader --verb=list --resource=services", "").ok();
     cluster.kubectl("create clusterrolebinding reader --clusterrole=reader --serviceaccount=default:reader", "").ok();
-    let reader = cluster.write_kubeconfig(
-        "reader",
-        cluster.kubectl("create token reader", "").ok().stdout.trim(),
-        cluster.url(),
-    );
+    let reader =
+        cluster.write_kubeconfig("reader", cluster.kubectl("create token reader", "").ok().stdout.trim(), &cluster.url);
     cluster
         .portkeeper(&format!("audit --kubeconfig {}", reader.display()), "")
         .ok()

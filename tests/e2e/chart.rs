@@ -86,6 +86,7 @@ fn the_plain_manifest_reapplies_runs_restricted_and_grants_little() {
         "create services",
         "patch services",
         "delete services",
+        "patch services/portkeeper -n portkeeper-system",
         "create mutatingwebhookconfigurations",
         "patch validatingwebhookconfigurations/other",
         "create customresourcedefinitions",

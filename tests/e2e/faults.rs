@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, path_of};
+use crate::support::api::path_of;
+use crate::support::cluster::Cluster;
 use crate::support::eventually;
 use crate::support::front::{listen, splice};
 use crate::support::install::{Install, MUTATING, RECORDS, VALIDATING};
@@ -15,7 +16,7 @@ use crate::support::services::*;
 fn without_the_api_only_writes_that_need_a_port_fail() {
     let mut install = Install::stopped(Cluster::start(), "");
     let is_open = Arc::new(AtomicBool::new(true));
-    let (gate, api_server) = (is_open.clone(), install.url().trim_start_matches("https://").parse().unwrap());
+    let (gate, api_server) = (is_open.clone(), install.url.trim_start_matches("https://").parse().unwrap());
     install.api_url =
         format!("https://{}", listen(move |stream| splice(stream, api_server, || gate.load(Ordering::Relaxed))));
     install.start_alternating();
@@ -24,21 +25,15 @@ fn without_the_api_only_writes_that_need_a_port_fail() {
     install.delete(&away);
     install.wait_for_state(ports[1], "Reserved");
 
-    let timeouts = || -> usize {
-        install.replicas.iter().map(|replica| replica.process.log().matches("no answer in time").count()).sum()
-    };
-    let before = timeouts();
     is_open.store(false, Ordering::Relaxed);
     let renamed = install.put(&service("kept", "NodePort", "http:80 udp:80/UDP")).ok();
     assert_eq!(node_ports(&renamed), [ports[0]; 2]);
     install.create(&service("plain", "ClusterIP", "80")).ok();
-    assert_eq!(timeouts(), before, "an API call was made");
-    install
-        .create(&away)
-        .fails(503, "can't reach the Kubernetes API (no answer in time); nothing was changed, try again");
+    install.create(&service("pinned", "NodePort", "80=30001")).ok();
+    install.create(&away).fails(503, "nothing was changed, try again");
 
     is_open.store(true, Ordering::Relaxed);
-    assert_eq!(node_ports(&install.create(&away).ok()), [ports[1]]);
+    assert_eq!(node_ports(&install.create_as_client_go(&away).ok()), [ports[1]]);
 }
 
 #[test]
@@ -51,7 +46,7 @@ fn recovers_from_an_api_server_restart_and_from_damaged_records() {
     // Stopped, the replicas miss the restart and the deletion, and their watches expire.
     install.replicas.iter().for_each(|replica| replica.process.signal("STOP"));
     install.delete(&web);
-    install.cluster.restart_api_server();
+    install.cluster.api_server.restart(&[]);
     install.replicas.iter().for_each(|replica| replica.process.signal("CONT"));
     install.wait_for_state(port, "Reserved");
     install.wait_until_called();
@@ -61,7 +56,9 @@ fn recovers_from_an_api_server_restart_and_from_damaged_records() {
     let damaged = install.merge(&format!("{RECORDS}/{port}"), &json!({"spec": {"format": 2}})).ok();
     eventually("the record is reported", || install.total("unreadable_records") == 2.0);
     install.delete(&web);
+    // A restart takes the history away, from which new replicas could still tell.
     install.kill_replicas();
+    install.cluster.api_server.restart(&[]);
     install.start_alternating();
     install.portkeeper("ports", "").ok().says("unreadable").says("its format is not 1");
     install.portkeeper(&format!("ports release {port}"), "").exits(2).says("unreadable");

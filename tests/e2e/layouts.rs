@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{Cluster, Reply};
+use crate::support::api::Reply;
+use crate::support::cluster::Cluster;
 use crate::support::install::Install;
 use crate::support::services::*;
 use crate::support::{eventually, project};

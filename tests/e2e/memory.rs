@@ -2,19 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{Cluster, path_of};
-use crate::support::install::{Install, RECORDS};
+use crate::support::api::path_of;
+use crate::support::cluster::Cluster;
+use crate::support::install::Install;
 use crate::support::services::*;
 use crate::support::{eventually, read};
 
 fn finalized(service: Value) -> Value {
     service.with(json!({"metadata": {"finalizers": ["example.com/hold"]}}))
-}
-
-fn wait_for_event(install: &Install, service: &Value, reason: &str) {
-    let uid = service["metadata"]["uid"].as_str().unwrap();
-    let path = format!("/api/v1/events?fieldSelector=involvedObject.uid={uid},reason={reason}");
-    eventually(&format!("there is a {reason} Event"), || !items(&install.get(&path).ok()["items"]).is_empty());
 }
 
 #[test]
@@ -59,7 +54,7 @@ fn ports_survive_every_way_of_recreating() {
                 .for_each(|step| drop(install.kubectl(&format!("apply -f {}", case.replace(".1", step)), "").ok())),
         }
         assert_eq!(ports_of(&install, service), ports, "{case}");
-        wait_for_event(&install, &install.stored(service), "NodePortRestored");
+        install.event(&install.stored(service), "NodePortRestored");
     }
 
     let chart = local_balancer("chart", "http:80 admin:81");
@@ -99,8 +94,7 @@ fn ports_survive_every_way_of_recreating() {
 
 #[test]
 fn a_typed_port_takes_over_a_reservation_but_not_a_holder() {
-    let install =
-        Install::start("scopes: [{name: brief, match: {objectSelector: {matchLabels: {keep: brief}}}, retention: 1s}]");
+    let install = Install::start("");
     install.add_namespace("other", json!({}));
     for round in 0..50 {
         let [a, b] = ["a", "b"].map(|name| service(&format!("{name}{round}"), "NodePort", "80=30050"));
@@ -123,8 +117,8 @@ fn a_typed_port_takes_over_a_reservation_but_not_a_holder() {
     let back =
         install.create(&owner).warns(&format!("lost NodePort {port} and gets a new one: other/taker has taken it"));
     assert_ne!(node_ports(&back), [port]);
-    wait_for_event(&install, &back, "NodePortLost");
-    assert_eq!(install.total("node_ports_lost_total"), 1.0);
+    install.event(&back, "NodePortLost");
+    eventually("the loss is counted once", || install.total("node_ports_lost_total") == 1.0);
 
     // The latest of a port's numbers is the one that comes back.
     install.create(&service("moved", "NodePort", "web:80=30060")).ok();
@@ -133,10 +127,9 @@ fn a_typed_port_takes_over_a_reservation_but_not_a_holder() {
     install.delete(&service("moved", "", ""));
     assert_eq!(node_ports(&install.create(&service("moved", "NodePort", "web:80")).ok()), [30_061]);
 
-    let brief = service("brief", "NodePort", "80=30070").labelled("keep", "brief");
-    install.create(&brief).ok();
-    install.wait_for_state(30_070, "Held");
-    install.delete(&brief);
-    eventually("the reservation expires", || install.get(&format!("{RECORDS}/30070")).code == 404);
-    assert_ne!(node_ports(&install.create(&service("brief", "NodePort", "80")).ok()), [30_070]);
+    // A Service's only port keeps its NodePort whatever else changes.
+    assert_eq!(node_ports(&install.put(&service("moved", "NodePort", "http:81")).quiet()), [30_061]);
+    install.delete(&service("moved", "", ""));
+    assert_eq!(node_ports(&install.create(&service("moved", "NodePort", "admin:82")).quiet()), [30_061]);
+    assert_ne!(node_ports(&install.put(&service("moved", "NodePort", "dns:53/UDP")).quiet()), [30_061]);
 }

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use crate::support::cluster::Cluster;
 use crate::support::eventually;
 use crate::support::install::Install;
 use crate::support::services::*;
 
-const PORTS: [&str; 3] = ["a:80", "b:81", "c:82"];
+/// Of three protocols, so that a Service's only port never passes its NodePort to another.
+const PORTS: [&str; 3] = ["a:80", "b:81/UDP", "c:82/SCTP"];
 
 #[test]
 fn a_random_history_agrees_with_the_model() {
-    let cluster = Cluster::start_with(&["--service-node-port-range=20000-20039"]);
-    let mut install = Install::on(cluster, "nodePortRange: 20000-20039");
+    let mut install = Install::with_range("20000-20039");
     let mut rng = fastrand::Rng::with_seed(7);
     // The node port of each Service's port, held or reserved, and the ports that each Service has now.
     let mut owned: BTreeMap<(usize, &str), i64> = BTreeMap::new();

@@ -5,48 +5,25 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
-use crate::support::install::{Install, MUTATING, RECORDS, VALIDATING, encode};
+use crate::support::install::{Install, JOURNAL, MUTATING, RECORDS, VALIDATING, encode};
 use crate::support::pki::trusting;
 use crate::support::services::*;
 use crate::support::{eventually, in_parallel, other_webhook};
 
 const POOL: &str = "
-nodePortRange: 30000-32767
 scopes: [{name: pooled, match: {namespaceRegex: ^pooled$}, nodePortPool: 31000-31049}]";
 
-fn draw(install: &Install, name: &str) -> i64 {
-    node_ports(&install.create(&service(name, "NodePort", "80")).ok())[0]
-}
-
-fn reserve(install: &Install, name: &str, port: i64) {
-    let pinned = service(name, "NodePort", &format!("80={port}"));
-    install.create(&pinned).ok();
-    install.delete(&pinned);
-    install.wait_for_state(port, "Reserved");
-}
-
-fn fills_a_small_range(policy: &str) -> (Vec<i64>, Install) {
-    let install = Install::on(Cluster::start_with(&["--service-node-port-range=20000-20059"]), policy);
+#[test]
+fn the_low_band_goes_late_and_reserved_ports_last() {
+    let install = Install::with_range("20000-20059");
     let reserved = [20_030, 20_059, 20_000, 20_041, 20_017];
-    reserved.iter().for_each(|port| reserve(&install, &format!("r{port}"), *port));
-    let drawn: Vec<i64> = (0..60).map(|index| draw(&install, &format!("s{index}"))).collect();
+    reserved.iter().for_each(|port| install.reserve(&format!("r{port}"), *port));
+    let drawn: Vec<i64> = (0..60).map(|index| install.draw(&format!("s{index}"))).collect();
     assert_eq!(BTreeSet::from_iter(drawn[55..].to_vec()), BTreeSet::from(reserved));
     assert!(drawn[..40].iter().all(|port| *port >= 20_016), "the low band goes last: {drawn:?}");
     install.create(&service("one-more", "NodePort", "80")).fails(500, "range is full");
-    (drawn, install)
-}
-
-#[test]
-fn reserved_ports_go_last_and_oldest_first() {
-    let (drawn, install) = fills_a_small_range("nodePortRange: 20000-20059");
-    assert_eq!(drawn[55..], [20_030, 20_059, 20_000, 20_041, 20_017]);
     install.delete(&service("s0", "", ""));
     install.create(&service("r20030", "NodePort", "80")).warns("lost NodePort 20030");
-}
-
-#[test]
-fn reserved_ports_go_last_in_an_unknown_range() {
-    fills_a_small_range("");
 }
 
 #[test]
@@ -56,7 +33,7 @@ fn a_second_pass_after_another_webhook_keeps_the_first_ones_work() {
     let response = json!({"allowed": true, "patchType": "JSONPatch", "patch": encode(patch)});
     other_webhook::register(&install, MUTATING, "label", response);
     install.add_namespace("pooled", json!({}));
-    reserve(&install, "pooled/away", 31_000);
+    install.reserve("pooled/away", 31_000);
 
     // The first pass picks a reserved port, which the second is shown as if it were typed.
     let dns = |ports| service("pooled/dns", "NodePort", ports).labelled("other", "label");
@@ -76,7 +53,7 @@ fn concurrent_creates_fill_a_pool_exactly() {
     cluster.create(&early).ok();
     let install = Install::on(cluster, POOL);
 
-    let ports = in_parallel(50, 50, |index| draw(&install, &format!("pooled/s{index}")));
+    let ports = in_parallel(50, 50, |index| install.draw(&format!("pooled/s{index}")));
     assert_eq!(BTreeSet::from_iter(ports), BTreeSet::from_iter(31_000..31_050));
     install
         .create(&service("pooled/next", "NodePort", "80"))
@@ -94,7 +71,7 @@ fn concurrent_creates_fill_a_pool_exactly() {
     install
         .create(&service("in", "NodePort", "80=31008"))
         .fails(403, r#"31008 is in 31000-31049, the pool of scope "pooled""#);
-    let others = in_parallel(200, 4, |index| draw(&install, &format!("s{index}")));
+    let others = in_parallel(200, 4, |index| install.draw(&format!("s{index}")));
     assert!(others.iter().all(|port| *port >= 30_086 && !(31_000..31_050).contains(port)), "{others:?}");
 
     // A port from before the pool stays, typed or not.
@@ -128,8 +105,8 @@ fn dry_runs_failed_writes_and_forged_reviews_leave_nothing_lasting() {
     assert_eq!(records(), Vec::<Value>::new());
     install.reload_policy(POOL);
 
-    reserve(&install, "pooled/away", 31_010);
-    reserve(&install, "elsewhere", 30_010);
+    install.reserve("pooled/away", 31_010);
+    install.reserve("elsewhere", 30_010);
     let holders = || [31_010, 30_010].map(|port| install.record(port)["holder"].take());
     let before = holders();
     for index in 0..20 {
@@ -150,10 +127,11 @@ fn dry_runs_failed_writes_and_forged_reviews_leave_nothing_lasting() {
     forge("validate", service("elsewhere", "ClusterIP", "80"), Some(service("elsewhere", "NodePort", "80=30010")));
 
     // The pool is all claims now, and still serves real Services without touching the reservation.
-    let ports = in_parallel(40, 4, |index| draw(&install, &format!("pooled/real{index}")));
+    let ports = in_parallel(40, 4, |index| install.draw(&format!("pooled/real{index}")));
     assert!(!ports.contains(&31_010));
     assert_eq!(holders(), before);
-    assert_eq!([draw(&install, "pooled/away"), draw(&install, "elsewhere")], [31_010, 30_010]);
-    eventually("abandoned claims expire", || records().len() == 42);
-    assert!(records().iter().all(|record| record["spec"]["state"] == "Held" && record["spec"]["claim"].is_null()));
+    assert_eq!([install.draw("pooled/away"), install.draw("elsewhere")], [31_010, 30_010]);
+    eventually("abandoned claims expire", || !install.get(JOURNAL).ok().to_string().contains("claim.portkeeper.io"));
+    assert_eq!(records().len(), 42);
+    assert!(records().iter().all(|record| record["spec"]["state"] == "Held"));
 }

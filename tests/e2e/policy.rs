@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{Cluster, path_of};
+use crate::support::api::path_of;
+use crate::support::cluster::Cluster;
 use crate::support::eventually;
 use crate::support::install::Install;
 use crate::support::services::*;

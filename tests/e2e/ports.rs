@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, path_of};
+use crate::support::api::path_of;
+use crate::support::cluster::Cluster;
 use crate::support::install::{Install, RECORDS};
 use crate::support::read;
 use crate::support::services::*;

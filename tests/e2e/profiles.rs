@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::path_of;
+use crate::support::api::path_of;
 use crate::support::install::Install;
 use crate::support::read;
 use crate::support::services::*;

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{Cluster, Reply, path_of};
+use crate::support::api::{Reply, path_of};
+use crate::support::cluster::Cluster;
 use crate::support::generate::Generator;
 use crate::support::install::Install;
 use crate::support::services::*;

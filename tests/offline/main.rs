@@ -15,7 +15,7 @@ mod tls;
 
 use portkeeper::admission::{Review, Subject};
 use portkeeper::document::Source;
-use portkeeper::engine::{Draft, Facts, Finding, Stage};
+use portkeeper::engine::{Draft, Facts, Finding, Stage, is_denied};
 use portkeeper::policy::Policy;
 use serde_json::{Value, json};
 
@@ -56,11 +56,13 @@ fn admit(policy: &Policy, service: &Value, old: Option<&Value>) -> Admitted {
     };
     let mut draft =
         Draft::new(request.write(Stage::Mutating), policy, policy.select(&request.service.metadata, None).settings);
-    let mut findings = draft.judge(&Facts::default());
-    findings.extend(
-        Draft::new(request.write(Stage::Validating), policy, draft.settings).judge_custom(request.custom_input()),
-    );
-    draft.finish();
+    let mut findings = draft.decide(Facts::default(), |_| request.custom_input());
+    if !is_denied(&findings) {
+        // Custom rules are the validator's.
+        let mut validated = Draft::new(request.write(Stage::Validating), policy, draft.settings);
+        let is_custom = |finding: &Finding| policy.custom_rules.iter().any(|rule| rule.id == finding.rule);
+        findings.extend(validated.decide(Facts::default(), |_| request.custom_input()).into_iter().filter(is_custom));
+    }
     let (patch, mut service) = (json!(draft.edits()), service.clone());
     json_patch::patch(&mut service, &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap()).unwrap();
     Admitted { service, patch, findings }

@@ -1,76 +1,64 @@
-//! etcd and a real kube-apiserver.
+//! etcd and real kube-apiservers.
 
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use reqwest::blocking::Client;
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 
+use super::api::Api;
+use super::eventually;
 use super::pki::{Pair, trusting};
 use super::process::{Daemon, Run, free_port, portkeeper, run};
-use super::{assert_contains, eventually};
+
+pub struct ApiServer {
+    pub process: Daemon,
+    command: Command,
+    /// As the administrator.
+    pub api: Api,
+}
+
+impl ApiServer {
+    /// `kill -9`, and a new start with these flags added.
+    pub fn restart(&mut self, flags: &[&str]) {
+        self.process.kill();
+        self.process = Daemon::start(self.command.args(flags));
+        self.wait_until_ready();
+    }
+
+    fn wait_until_ready(&mut self) {
+        eventually("the API server is ready", || {
+            self.process.assert_running();
+            ["/readyz", "/api/v1/namespaces/default/services/kubernetes"].iter().all(|path| self.api.get(path).is_ok())
+        });
+    }
+}
 
 pub struct Cluster {
-    pub api_server: Daemon,
-    api_command: Command,
-    _etcd: Daemon,
-    url: String,
-    token: String,
-    ca: String,
-    http: Client,
+    pub api_server: ApiServer,
+    etcd: Daemon,
+    etcd_command: Command,
+    pub ca: String,
     pub kubeconfig: PathBuf,
     pub folder: TempDir,
 }
 
-#[derive(Debug)]
-pub struct Reply {
-    pub code: u16,
-    pub body: Value,
-    pub warnings: Vec<String>,
-}
+impl Deref for Cluster {
+    type Target = Api;
 
-impl Reply {
-    pub fn is_ok(&self) -> bool {
-        self.code < 300
-    }
-
-    pub fn message(&self) -> &str {
-        self.body["message"].as_str().unwrap_or_default()
-    }
-
-    #[track_caller]
-    pub fn ok(self) -> Value {
-        assert!(self.is_ok(), "{} {}", self.code, self.body);
-        self.body
-    }
-
-    #[track_caller]
-    pub fn fails(self, code: u16, part: &str) -> Self {
-        assert_eq!(self.code, code, "{}", self.body);
-        assert_contains(self.message(), part);
-        self
-    }
-
-    #[track_caller]
-    pub fn warns(self, part: &str) -> Value {
-        assert_contains(&self.warnings.join("\n"), part);
-        self.ok()
-    }
-
-    #[track_caller]
-    pub fn quiet(self) -> Value {
-        assert_eq!(self.warnings, Vec::<String>::new());
-        self.ok()
+    fn deref(&self) -> &Api {
+        &self.api_server.api
     }
 }
 
-pub fn collection_of(service: &Value) -> String {
-    format!("/api/v1/namespaces/{}/services", service["metadata"]["namespace"].as_str().unwrap_or("default"))
-}
-
-pub fn path_of(service: &Value) -> String {
-    format!("{}/{}", collection_of(service), service["metadata"]["name"].as_str().unwrap())
+fn start_api_server(folder: &Path, flags: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>, api: Api) -> ApiServer {
+    let (mut command, port) = (Command::new("kube-apiserver"), free_port());
+    command.current_dir(folder).args(flags).arg(format!("--secure-port={port}"));
+    let api = Api { url: format!("https://127.0.0.1:{port}"), ..api };
+    let mut server = ApiServer { process: Daemon::start(&mut command), command, api };
+    server.wait_until_ready();
+    server
 }
 
 impl Cluster {
@@ -90,14 +78,17 @@ impl Cluster {
             std::fs::write(folder.path().join(name), text).unwrap();
         }
         let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = Command::new("etcd");
-        etcd.current_dir(&folder).args(["--unsafe-no-fsync", "--data-dir=etcd", "--listen-peer-urls", &peer_url]);
-        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
-        let etcd = Daemon::start(&mut etcd);
-        let port = free_port();
-        let mut api_command = Command::new("kube-apiserver");
-        api_command.current_dir(&folder).args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}")]);
-        api_command.args([
+        let mut etcd_command = Command::new("etcd");
+        etcd_command.current_dir(&folder).args([
+            "--unsafe-no-fsync",
+            "--data-dir=etcd",
+            "--listen-peer-urls",
+            &peer_url,
+        ]);
+        etcd_command.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
+        let etcd = Daemon::start(&mut etcd_command);
+        let usual = [
+            &format!("--etcd-servers={etcd_url}"),
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
@@ -109,46 +100,43 @@ impl Cluster {
             "--token-auth-file=tokens",
             "--authorization-mode=RBAC",
             "--service-cluster-ip-range=10.96.0.0/16",
-        ]);
-        api_command.args(flags);
-        let mut cluster = Self {
-            api_server: Daemon::start(&mut api_command),
-            api_command,
-            _etcd: etcd,
-            url: format!("https://127.0.0.1:{port}"),
-            http: trusting(&authority.certificate).http1_only().build().unwrap(),
-            ca: authority.certificate,
-            kubeconfig: PathBuf::new(),
-            token,
-            folder,
-        };
+        ];
+        let api =
+            Api { url: String::new(), token, http: trusting(&authority.certificate).http1_only().build().unwrap() };
+        let api_server = start_api_server(folder.path(), usual.iter().chain(flags), api);
+        let mut cluster =
+            Self { api_server, etcd, etcd_command, ca: authority.certificate, kubeconfig: PathBuf::new(), folder };
         cluster.kubeconfig = cluster.write_kubeconfig("admin", &cluster.token, &cluster.url);
-        cluster.wait_until_ready();
         cluster
     }
 
-    fn wait_until_ready(&mut self) {
-        eventually("the API server is ready", || {
-            self.api_server.assert_running();
-            let answers = |path| {
-                self.http
-                    .get(format!("{}{path}", self.url))
-                    .bearer_auth(&self.token)
-                    .send()
-                    .is_ok_and(|reply| reply.status() == 200)
-            };
-            answers("/readyz") && answers("/api/v1/namespaces/default/services/kubernetes")
-        });
+    /// A second one on the same etcd.
+    pub fn another_api_server(&self) -> ApiServer {
+        start_api_server(self.folder.path(), self.api_server.command.get_args(), self.api_server.api.clone())
     }
 
-    pub fn restart_api_server(&mut self) {
-        self.api_server.kill();
-        self.api_server = Daemon::start(&mut self.api_command);
-        self.wait_until_ready();
+    /// Stops etcd and the API server, runs `command` in their folder, and starts them again.
+    pub fn while_stopped(&mut self, command: &str) {
+        self.api_server.process.kill();
+        self.etcd.signal("TERM");
+        self.etcd.wait();
+        run(Command::new("sh").args(["-c", command]).current_dir(&self.folder), "").ok();
+        self.etcd = Daemon::start(&mut self.etcd_command);
+        self.api_server.restart(&[]);
     }
 
-    pub fn url(&self) -> &str {
-        &self.url
+    /// A ServiceAccount that may do anything, but unlike the administrator has to queue for it.
+    pub fn deployer(&self) -> Api {
+        self.kubectl("create serviceaccount deployer", "").ok();
+        self.kubectl(
+            "create clusterrolebinding deployer --clusterrole=cluster-admin --serviceaccount=default:deployer",
+            "",
+        )
+        .ok();
+        let token = self.kubectl("create token deployer", "").ok().stdout.trim().to_owned();
+        let api = Api { token, ..self.api_server.api.clone() };
+        eventually("the deployer has its rights", || api.get("/api/v1/services").is_ok());
+        api
     }
 
     pub fn write(&self, name: &str, text: &str) -> PathBuf {
@@ -168,72 +156,6 @@ impl Cluster {
             "users": [{"name": name, "user": {"token": token}}],
         });
         self.write(&format!("{name}.kubeconfig"), &config.to_string())
-    }
-
-    pub fn call(&self, method: &str, path: &str, content_type: &str, body: Option<&Value>) -> Reply {
-        let request =
-            self.http.request(method.parse().unwrap(), format!("{}{path}", self.url)).bearer_auth(&self.token);
-        let response = request
-            .header("content-type", content_type)
-            .body(body.map(Value::to_string).unwrap_or_default())
-            .send()
-            .unwrap();
-        let warning = |header: &reqwest::header::HeaderValue| {
-            serde_json::from_slice(&header.as_bytes()["299 - ".len()..]).unwrap()
-        };
-        let warnings = response.headers().get_all("warning").iter().map(warning).collect();
-        Reply { code: response.status().as_u16(), warnings, body: response.json().unwrap_or_default() }
-    }
-
-    pub fn get(&self, path: &str) -> Reply {
-        self.call("GET", path, "application/json", None)
-    }
-
-    pub fn post(&self, path: &str, body: &Value) -> Reply {
-        self.call("POST", path, "application/json", Some(body))
-    }
-
-    pub fn merge(&self, path: &str, patch: &Value) -> Reply {
-        self.call("PATCH", path, "application/merge-patch+json", Some(patch))
-    }
-
-    pub fn remove(&self, path: &str) -> Reply {
-        self.call("DELETE", path, "application/json", None)
-    }
-
-    pub fn create(&self, service: &Value) -> Reply {
-        self.post(&collection_of(service), service)
-    }
-
-    pub fn dry_run(&self, service: &Value) -> Reply {
-        self.post(&format!("{}?dryRun=All", collection_of(service)), service)
-    }
-
-    pub fn put(&self, service: &Value) -> Reply {
-        self.call("PUT", &path_of(service), "application/json", Some(service))
-    }
-
-    pub fn server_side_apply(&self, service: &Value) -> Reply {
-        self.call(
-            "PATCH",
-            &format!("{}?fieldManager=gitops", path_of(service)),
-            "application/apply-patch+yaml",
-            Some(service),
-        )
-    }
-
-    #[track_caller]
-    pub fn stored(&self, service: &Value) -> Value {
-        self.get(&path_of(service)).ok()
-    }
-
-    #[track_caller]
-    pub fn delete(&self, service: &Value) {
-        self.remove(&path_of(service)).ok();
-    }
-
-    pub fn add_namespace(&self, name: &str, labels: Value) {
-        self.post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}})).ok();
     }
 
     /// Runs a client of the cluster. `arguments` are split at spaces.

@@ -3,19 +3,22 @@
 
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::front::Front;
+use super::link::Link;
 use super::pki::Pair;
 use super::process::portkeeper;
 use super::replica::Replica;
-use super::services::service;
+use super::services::{items, service};
 use super::{eventually, read};
 
 pub const OWN: &str = "/api/v1/namespaces/portkeeper-system";
+pub const JOURNAL: &str = "/api/v1/namespaces/portkeeper-system/services/portkeeper-journal";
 pub const RECORDS: &str = "/apis/portkeeper.io/v1/nodeportrecords";
 pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
@@ -50,6 +53,11 @@ impl Install {
         install
     }
 
+    /// With an empty policy, in a cluster that has this range of node ports.
+    pub fn with_range(range: &str) -> Self {
+        Self::on(Cluster::start_with(&[&format!("--service-node-port-range={range}")]), "")
+    }
+
     /// `install.yaml` applied, but no replica running.
     pub fn stopped(cluster: Cluster, policy: &str) -> Self {
         let install = Self::empty(cluster);
@@ -60,13 +68,7 @@ impl Install {
     }
 
     pub fn empty(cluster: Cluster) -> Self {
-        Self {
-            replicas: Vec::new(),
-            front: Front::start(),
-            flags: Vec::new(),
-            api_url: cluster.url().to_owned(),
-            cluster,
-        }
+        Self { replicas: Vec::new(), front: Front::start(), flags: Vec::new(), api_url: cluster.url.clone(), cluster }
     }
 
     /// `install.yaml`, on a port that needs no root.
@@ -119,23 +121,52 @@ impl Install {
 
     /// Starts replicas together. They get no requests until they are in `replicas` and routed.
     pub fn spawn(&self, count: usize) -> Vec<Replica> {
+        self.spawn_with(count, portkeeper, &self.api_url)
+    }
+
+    pub fn spawn_with(&self, count: usize, program: fn() -> Command, api_url: &str) -> Vec<Replica> {
         let pod = &self.deployment()["spec"]["template"]["spec"];
         let account = pod["serviceAccountName"].as_str().unwrap();
         let token = self
             .post(&format!("{OWN}/serviceaccounts/{account}/token"), &json!({"spec": {"expirationSeconds": 604_800}}))
             .ok();
-        let kubeconfig = self.write_kubeconfig(account, token["status"]["token"].as_str().unwrap(), &self.api_url);
+        let kubeconfig = self.write_kubeconfig(account, token["status"]["token"].as_str().unwrap(), api_url);
         let mounted = |argument: &Value| {
             argument.as_str().unwrap().replace("=/etc/", &format!("={}/etc/", self.folder.path().display()))
         };
         let arguments: Vec<String> = pod["containers"][0]["args"].as_array().unwrap().iter().map(mounted).collect();
         super::in_parallel(count, count, |_| {
-            Replica::spawn(portkeeper().args(&arguments).args(&self.flags).arg("--kubeconfig").arg(&kubeconfig)).ready()
+            Replica::spawn(program().args(&arguments).args(&self.flags).arg("--kubeconfig").arg(&kubeconfig)).ready()
         })
     }
 
     pub fn route(&self) {
         self.front.route_to(self.replicas.iter().map(|replica| replica.address).collect());
+    }
+
+    pub fn route_only_to(&self, replica: usize) {
+        self.front.route_to(vec![self.replicas[replica].address]);
+    }
+
+    /// Has the API server call one replica directly, and only for Services with the label `v: portkeeper`.
+    pub fn send_labelled_to(&self, replica: &Replica) {
+        for kind in [MUTATING, VALIDATING] {
+            let changes = json!([
+                {"op": "add", "path": "/webhooks/0/objectSelector", "value": {"matchLabels": {"v": "portkeeper"}}},
+                {"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": replica.address.port()},
+            ]);
+            self.call("PATCH", &format!("{kind}/portkeeper"), "application/json-patch+json", Some(&changes)).ok();
+        }
+    }
+
+    /// Starts two replicas that take requests in turn, each behind a link of its own.
+    pub fn start_linked(&mut self, servers: [&[&str]; 2]) -> [Link; 2] {
+        let links = servers.map(|servers| Link::start(self, servers));
+        self.replicas = links.iter().flat_map(|link| self.spawn_with(1, portkeeper, &link.url)).collect();
+        self.front.alternate_requests(&self.authority());
+        self.route();
+        self.wait_until_called();
+        links
     }
 
     pub fn start_replicas(&mut self) {
@@ -178,6 +209,30 @@ impl Install {
     /// The `spec` of a port's record; null if there is none.
     pub fn record(&self, port: i64) -> Value {
         self.get(&format!("{RECORDS}/{port}")).body["spec"].take()
+    }
+
+    /// Waits for an Event about the Service, and returns its message.
+    pub fn event(&self, service: &Value, reason: &str) -> String {
+        let metadata = &service["metadata"];
+        let uid = metadata["uid"].as_str().unwrap_or_default();
+        let selector = format!("involvedObject.name={},involvedObject.uid={uid}", metadata["name"].as_str().unwrap());
+        let events =
+            || self.get(&format!("/api/v1/events?fieldSelector={selector},reason={reason}")).ok()["items"].take();
+        eventually(&format!("there is a {reason} Event"), || !items(&events()).is_empty());
+        events()[0]["message"].as_str().unwrap().to_owned()
+    }
+
+    /// Creates a Service with one port that it doesn't type, and returns the node port.
+    #[track_caller]
+    pub fn draw(&self, name: &str) -> i64 {
+        self.create(&service(name, "NodePort", "80")).ok()["spec"]["ports"][0]["nodePort"].as_i64().unwrap()
+    }
+
+    pub fn reserve(&self, name: &str, port: i64) {
+        let pinned = service(name, "NodePort", &format!("80={port}"));
+        self.create(&pinned).ok();
+        self.delete(&pinned);
+        self.wait_for_state(port, "Reserved");
     }
 
     pub fn wait_for_state(&self, port: i64, state: &str) {

@@ -1,9 +1,11 @@
 //! Shared by the tests, the benchmark and the local cluster. Everything listens on loopback only.
 
+pub mod api;
 pub mod cluster;
 pub mod front;
 pub mod generate;
 pub mod install;
+pub mod link;
 pub mod other_webhook;
 pub mod pki;
 pub mod process;

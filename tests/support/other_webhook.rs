@@ -11,13 +11,24 @@ use super::services::{With, service};
 
 /// Registers a webhook under `configurations` that always gives `response`.
 pub fn register(cluster: &Cluster, configurations: &str, name: &str, response: Value) {
+    register_with(cluster, configurations, name, move |_| response.clone());
+}
+
+/// `respond` gets each request that is no dry run.
+pub fn register_with(
+    cluster: &Cluster,
+    configurations: &str,
+    name: &str,
+    respond: impl Fn(&Value) -> Value + Send + Sync + 'static,
+) {
     let authority = Pair::authority();
-    let (config, response) = (authority.issue().server_config(), response.with(json!({"warnings": ["called"]})));
+    let config = authority.issue().server_config();
     let address = listen(move |stream| {
         serve_https(stream, config.clone(), |_, body| {
-            let uid = serde_json::from_slice::<Value>(&body).ok()?["request"]["uid"].take();
+            let request = serde_json::from_slice::<Value>(&body).ok()?["request"].take();
+            let response = if request["dryRun"] == true { json!({"allowed": true}) } else { respond(&request) };
             let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-            Some(review.with(json!({"response": {"uid": uid}})).to_string().into())
+            Some(review.with(json!({"response": {"uid": request["uid"], "warnings": ["called"]}})).to_string().into())
         })
     });
     let webhook = json!({

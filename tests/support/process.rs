@@ -16,6 +16,15 @@ pub fn portkeeper() -> Command {
     command
 }
 
+/// Release 0.1.0, which `scripts/released` builds.
+pub fn released_portkeeper() -> Command {
+    let program =
+        std::env::var_os("RELEASED_PORTKEEPER").expect("RELEASED_PORTKEEPER is set by scripts/test and scripts/bench");
+    let mut command = Command::new(program);
+    command.env_remove("KUBERNETES_SERVICE_HOST");
+    command
+}
+
 #[derive(Debug)]
 pub struct Run {
     pub code: Option<i32>,

@@ -16,7 +16,7 @@ rules:
     verbs: [create]
   - apiGroups: [portkeeper.io]
     resources: [nodeportrecords]
-    verbs: [get, list, watch, create, update, delete]
+    verbs: [get, list, watch, create, update]
   # The server defines its records itself, so that no uninstall deletes them.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -49,6 +49,14 @@ kind: Role
 metadata:
   {{- include "portkeeper.metadata" . | nindent 2 }}
 rules:
+  # For the journal, and for the invalid creates that ask for the range and whether a port is free.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [services, services/status]
+    resourceNames: [portkeeper-journal]
+    verbs: [patch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]

@@ -11,7 +11,7 @@ metadata:
 webhooks:
   - name: {{ $hook }}.portkeeper.io
     admissionReviewVersions: [v1]
-    # Both hooks write claims on node ports, but not on a dry run.
+    # The mutator claims node ports, but not on a dry run.
     sideEffects: NoneOnDryRun
     failurePolicy: {{ $.Values.webhook.failurePolicy }}
     timeoutSeconds: {{ $.Values.webhook.timeoutSeconds }}

@@ -22,7 +22,7 @@ pub struct CustomInput {
 
 impl CustomInput {
     /// Makes up the request that `check` and `audit` don't have.
-    pub(in crate::engine) fn offline(draft: &Draft, object: Value, old_object: Value) -> Self {
+    pub fn offline(draft: &Draft, object: Value, old_object: Value) -> Self {
         let metadata = &draft.service.metadata;
         let request = json!({
             "kind": {"group": "", "version": "v1", "kind": "Service"},

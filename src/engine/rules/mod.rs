@@ -15,7 +15,7 @@ use foldhash::HashMap;
 pub use custom::{CustomInput, judge_custom};
 
 use super::profile::{BadRequest, Requested};
-use super::{Draft, Facts, Finding, Slot, Stage};
+use super::{Draft, Facts, Finding, Stage};
 use crate::policy::{Basis, Level, Mode, Policy, Rule, Settings};
 use crate::service::{Endpoint, Port, Service, ServiceName, Spec};
 
@@ -31,6 +31,7 @@ const CHECKS: &[fn(&Subject, &mut Report)] = &[
     node_ports::types,
     node_ports::sharing,
     node_ports::requests,
+    node_ports::full_pool,
     node_ports::moves,
     protocols::app_protocols,
     protocols::targets,
@@ -133,7 +134,9 @@ pub fn judge(draft: &Draft, facts: &Facts) -> Vec<Finding> {
         pooled.for_each(|fault| fault.finding.excuse("not denied: a port that is already held stays"));
     } else if let Some(old) = write.old.filter(|_| faults.iter().any(is_excusable)) {
         let profile = &Requested::resolve(old, policy, settings);
-        let old_faults = run(&Subject { service: old, spec: &old.spec, profile, ..subject });
+        let mut old_faults = run(&Subject { service: old, spec: &old.spec, profile, ..subject });
+        // The old Service asks for no port, so a full pool is no fault of its.
+        old_faults.retain(|fault| fault.rule != Rule::NodePortPool);
         let mut old_faults = Tally::of(old_faults.into_iter().map(|fault| (fault.rule, fault.identity)));
         for fault in faults.iter_mut().filter(|fault| is_excusable(fault)) {
             if old_faults.take(&(fault.rule, std::mem::take(&mut fault.identity))) {
@@ -144,17 +147,6 @@ pub fn judge(draft: &Draft, facts: &Facts) -> Vec<Finding> {
     in_mode(settings, faults.into_iter().map(|fault| fault.finding).collect())
 }
 
-fn judge_with(settings: &Settings, check: impl FnOnce(&mut Report)) -> Vec<Finding> {
-    let mut report = Report { settings, faults: Vec::new() };
-    check(&mut report);
-    in_mode(settings, report.faults.into_iter().map(|fault| fault.finding).collect())
-}
-
-/// The finding for a place that no port is left for, unless the rule is off.
-pub fn judge_full_pool(policy: &Policy, settings: &Settings, slot: Slot) -> Vec<Finding> {
-    judge_with(settings, |report| node_ports::full_pool(policy, settings, slot, report))
-}
-
 /// The finding for a stored Service's port that `other` also uses, unless the rule is off.
 pub fn judge_address_conflict(
     settings: &Settings,
@@ -162,7 +154,9 @@ pub fn judge_address_conflict(
     index: usize,
     other: &ServiceName,
 ) -> Vec<Finding> {
-    judge_with(settings, |report| exposure::address_conflict(endpoint, index, other, report))
+    let mut report = Report { settings, faults: Vec::new() };
+    exposure::address_conflict(endpoint, index, other, &mut report);
+    in_mode(settings, report.faults.into_iter().map(|fault| fault.finding).collect())
 }
 
 fn in_mode(settings: &Settings, mut findings: Vec<Finding>) -> Vec<Finding> {

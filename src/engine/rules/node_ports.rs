@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Report, Subject, port_path};
 use crate::engine::{Move, Slot, Stage, moves};
-use crate::policy::{Policy, Rule, Settings, Span};
+use crate::policy::{Rule, Settings, Span};
 use crate::service::{PortKey, ServiceType};
 use crate::text::quoted;
 
@@ -88,7 +88,7 @@ pub fn requests(subject: &Subject, report: &mut Report) {
             continue;
         }
         let is_held = held.get_or_insert_with(|| subject.held()).contains(&node_port);
-        if !range.contains(node_port) && !is_held {
+        if !range.contains(node_port) && !is_held && !facts.own.contains(&node_port) {
             report.add(
                 Rule::PortRange,
                 slot.path(),
@@ -125,12 +125,19 @@ fn own_pool(settings: &Settings) -> String {
     format!("{pool}, the pool of scope {}", quoted(settings.scope.as_deref().unwrap_or_default()))
 }
 
-pub fn full_pool(policy: &Policy, settings: &Settings, slot: Slot, report: &mut Report) {
-    let problem = match policy.node_port_range.filter(|_| settings.pool.is_none()) {
-        Some(range) => format!("outside the pools, the range {range} is full"),
-        None => format!("{}, is full", own_pool(settings)),
+pub fn full_pool(subject: &Subject, report: &mut Report) {
+    let Some((slot, range)) = subject.facts.full else { return };
+    let (problem, setting) = match subject.settings.pool {
+        Some(_) if range.size() == 0 => {
+            (format!("{}, is outside the API server's range", own_pool(subject.settings)), "nodePortPool")
+        }
+        Some(_) => (format!("{}, is full", own_pool(subject.settings)), "nodePortPool"),
+        None if subject.policy.pools().next().is_some() => {
+            (format!("outside the pools, the range {range} is full"), "nodePortPool")
+        }
+        None => (format!("the range {range} is full"), "nodePortRange"),
     };
-    report.add(Rule::NodePortPool, slot.path(), problem, "free one of its ports, or change nodePortPool");
+    report.add(Rule::NodePortPool, slot.path(), problem, format!("free one of its ports, or change {setting}"));
 }
 
 pub fn moves(subject: &Subject, report: &mut Report) {

@@ -14,6 +14,7 @@ use anyhow::Context;
 pub(super) use tls::Tls;
 
 use super::{Config, Server, reload};
+use crate::cluster::Tasks;
 use crate::document::Source;
 
 #[derive(Clone, Copy)]
@@ -23,28 +24,31 @@ pub struct Lifetimes {
 }
 
 /// Loads what is in files, and starts the jobs that keep the certificate and the registration current.
-pub(super) fn start(server: &Arc<Server>, config: &Config) -> anyhow::Result<()> {
+pub(super) fn start(server: &Arc<Server>, config: &Config, tasks: &mut Tasks) -> anyhow::Result<()> {
     if let Some(path) = &config.client_ca {
-        load_and_follow(server, "client-ca", vec![path.clone()], |tls, files| tls.set_client_ca(&files[0].text))?;
+        load_and_follow(server, tasks, "client-ca", vec![path.clone()], |tls, files| {
+            tls.set_client_ca(&files[0].text)
+        })?;
     }
     let files = match &config.tls_files {
         None if server.cluster.is_none() => Some(standalone::ensure(Path::new("certs"), &config.namespace)?),
         files => files.clone(),
     };
     if let Some((certificate, key)) = files {
-        load_and_follow(server, "certificate", vec![certificate, key], |tls, files| {
+        load_and_follow(server, tasks, "certificate", vec![certificate, key], |tls, files| {
             tls.set_certificate(&files[0].text, &files[1].text)
         })?;
     }
     if let Some(cluster) = &server.cluster {
         let lifetimes = config.tls_files.is_none().then_some(config.lifetimes);
-        tokio::spawn(registrar::run(server.clone(), cluster.clone(), lifetimes));
+        tasks.spawn("the registration", registrar::run(server.clone(), cluster.clone(), lifetimes));
     }
     Ok(())
 }
 
 fn load_and_follow(
     server: &Arc<Server>,
+    tasks: &mut Tasks,
     what: &'static str,
     paths: Vec<PathBuf>,
     set: fn(&Tls, &[Source]) -> anyhow::Result<()>,
@@ -57,6 +61,6 @@ fn load_and_follow(
     };
     let files = paths.iter().map(|path| Source::open(path)).collect::<Result<Vec<_>, _>>()?;
     load(&files)?;
-    tokio::spawn(reload::follow(server.clone(), what, paths, files, load));
+    tasks.spawn(what, reload::follow(server.clone(), what, paths, files, load));
     Ok(())
 }

@@ -36,7 +36,7 @@ struct Registrar {
 }
 
 pub async fn run(server: Arc<Server>, cluster: Arc<Cluster>, lifetimes: Option<Lifetimes>) {
-    cluster.until_synced().await;
+    cluster.mirror.until_listed().await;
     let mut changes = registration::changes(&cluster.client, lifetimes.map(|_| &*cluster.namespace));
     let mut registrar = Registrar { server, cluster, lifetimes, leaf: None, trusted: None };
     loop {

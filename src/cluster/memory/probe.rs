@@ -1,0 +1,61 @@
+//! Asks the API server what it doesn't publish: its range, and whether it has freed a port.
+//! It allocates a Service's ports before it validates the rest, so an invalid create tells both.
+
+use kube::api::PostParams;
+use kube::{Api, Client};
+use serde_json::json;
+
+use crate::cluster::api::{Error, Object, SERVICES, in_time};
+use crate::policy::Span;
+use crate::ports::Verdict;
+
+/// Not a DNS label, so never stored.
+const NAME: &str = "portkeeper.probe";
+
+pub struct Prober(Api<Object>);
+
+impl Prober {
+    pub fn new(client: &Client, namespace: &str) -> Self {
+        Self(SERVICES.within(client, namespace))
+    }
+
+    pub async fn range(&self) -> Result<Span, Error> {
+        // No range reaches this port.
+        match self.probe(&[65_536], false).await {
+            Verdict::OutsideOf(range) => Ok(range),
+            Verdict::Failed(error) => Err(Error::Other(format!("can't ask for the range of node ports: {error}"))),
+            verdict => Err(Error::Other(format!("can't ask for the range of node ports: {verdict:?}"))),
+        }
+    }
+
+    /// Unless it is a dry run, the ports are allocated for a moment, so they must be claimed.
+    pub async fn probe(&self, ports: &[i32], dry_run: bool) -> Verdict {
+        let port =
+            |(port, number): (&i32, u32)| json!({"name": format!("p{number}"), "port": number, "nodePort": port});
+        // Headless is invalid here too, and spares allocating an address.
+        let spec = json!({"type": "NodePort", "clusterIP": "None", "ports": ports.iter().zip(1..).map(port).collect::<Vec<_>>()});
+        let create = async {
+            let manifest = Object::new(&SERVICES.manifest(json!({"metadata": {"name": NAME}, "spec": spec})))?;
+            Ok(self.0.create(&PostParams { dry_run, field_manager: None }, &manifest).await?)
+        };
+        match in_time(create).await {
+            Ok(_) => Verdict::Failed("the API server stored an invalid Service".into()),
+            Err(error) => verdict(&error, ports).unwrap_or_else(|| Verdict::Failed(error.to_string())),
+        }
+    }
+}
+
+fn verdict(error: &Error, ports: &[i32]) -> Option<Verdict> {
+    let Error::Api(error) = error else { return None };
+    let kube::Error::Api(status) = &**error else { return None };
+    status.details.as_ref().filter(|details| details.kind == "Service")?.causes.iter().find_map(|cause| {
+        if let Some((_, range)) = cause.message.split_once("The range of valid ports is ") {
+            Span::try_from(range.to_owned()).ok().map(Verdict::OutsideOf)
+        } else if cause.message.ends_with("provided port is already allocated") {
+            let index: usize = cause.field.strip_prefix("spec.ports[")?.strip_suffix("].nodePort")?.parse().ok()?;
+            ports.get(index).copied().map(Verdict::Allocated)
+        } else {
+            (cause.field == "metadata.name").then_some(Verdict::Free)
+        }
+    })
+}

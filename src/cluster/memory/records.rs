@@ -1,0 +1,69 @@
+//! Shows the keeper the stored records. It may lag: no answer depends on how soon it does.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use kube::runtime::watcher::{self, Event};
+use tokio::time::timeout;
+
+use super::Allocator;
+use super::store::{port_of, read};
+use crate::cluster::api::{self, Error, Object, in_time};
+use crate::ports::timing::MAX_LAG;
+use crate::ports::{How, Ledger};
+
+pub struct RecordWatch {
+    events: BoxStream<'static, watcher::Result<Event<Object>>>,
+    /// What a listing hasn't shown yet. If it never does, that was deleted.
+    unseen: BTreeSet<i32>,
+}
+
+impl RecordWatch {
+    /// Returns once the keeper has every record that was stored before the call.
+    pub async fn start(allocator: &Allocator) -> Result<Self, Error> {
+        in_time(allocator.store.define()).await?;
+        let mut watch = Self { events: api::watch(allocator.store.api.clone(), None).boxed(), unseen: BTreeSet::new() };
+        while !matches!(timeout(MAX_LAG, watch.step(allocator)).await.map_err(|_| Error::Timeout)??, Event::InitDone) {}
+        Ok(watch)
+    }
+
+    pub async fn follow(&mut self, allocator: &Allocator) -> Result<Infallible, Error> {
+        loop {
+            self.step(allocator).await?;
+        }
+    }
+
+    async fn step(&mut self, allocator: &Allocator) -> Result<Event<Object>, Error> {
+        let event = self.events.next().await.ok_or(Error::Timeout)?.map_err(|error| Error::Other(error.to_string()))?;
+        let (object, how) = match &event {
+            Event::Init => {
+                let stored = |ledger: &Ledger| {
+                    ledger.entries().filter_map(|(port, entry)| entry.stored.and(Some(port))).collect()
+                };
+                self.unseen = allocator.look(|keeper, _| stored(&keeper.ledger));
+                return Ok(event);
+            }
+            Event::InitDone => {
+                let deleted = std::mem::take(&mut self.unseen).into_iter();
+                deleted.for_each(|port| allocator.tell(|keeper, now| keeper.ledger.merge(port, None, now)));
+                return Ok(event);
+            }
+            Event::InitApply(object) => (object, How::Listed),
+            Event::Apply(object) => (object, How::Written),
+            Event::Delete(object) => (object, How::Deleted),
+        };
+        let Some(port) = port_of(object) else {
+            tracing::warn!(record = object.name(), "record is not named after a port; leaving it alone");
+            return Ok(event);
+        };
+        let stored = read(object)?;
+        if let Err(unreadable) = &stored.record {
+            tracing::warn!(port, problem = unreadable.problem, "record is unreadable; leaving it alone");
+        }
+        self.unseen.remove(&port);
+        allocator.tell(|keeper, now| keeper.see_record(port, stored, how, now));
+        Ok(event)
+    }
+}

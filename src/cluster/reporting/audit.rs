@@ -1,0 +1,75 @@
+//! Reads and judges every Service in a cluster, and counts what it finds.
+
+use std::collections::BTreeMap;
+
+use kube::Client;
+use kube::api::ListParams;
+use serde::Serialize;
+
+use super::{Audited, Inventory, Summary};
+use crate::cluster::api::{self, SERVICES};
+use crate::cluster::namespaces::read_namespaces;
+use crate::cluster::{Error, is_covered};
+use crate::engine::Inspection;
+use crate::policy::{Level, Policy};
+use crate::service::Service;
+
+pub struct Audit {
+    pub service_count: usize,
+    /// Those with something to report, by name.
+    pub services: Vec<Audited>,
+    pub unreadable: Vec<String>,
+}
+
+/// The counts that `audit` prints and `serve` exposes.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Totals {
+    pub by_rule: BTreeMap<String, BTreeMap<Level, usize>>,
+    pub would_change: usize,
+    pub stale_hashes: usize,
+    pub drifted_twins: usize,
+}
+
+impl Totals {
+    pub fn add(&mut self, inspection: &Inspection) {
+        for finding in &inspection.findings {
+            *self.by_rule.entry(finding.rule.to_string()).or_default().entry(finding.level).or_default() += 1;
+        }
+        self.would_change += usize::from(!inspection.changes.is_empty());
+        self.stale_hashes += usize::from(inspection.stale_hash);
+        self.drifted_twins += usize::from(!inspection.drifted_twins.is_empty());
+    }
+}
+
+/// `progress` gets the number of Services read and, if it is known, the number to come.
+pub async fn run(
+    client: &Client,
+    policy: &Policy,
+    own_namespace: &str,
+    mut progress: impl FnMut(usize, Option<i64>),
+) -> Result<Audit, Error> {
+    let namespaces = read_namespaces(client, policy).await?;
+    let mut inventory = Inventory::default();
+    let mut unreadable = Vec::new();
+    api::list(&SERVICES.all(client), ListParams::default(), |page, remaining| {
+        for object in page {
+            let labels = namespaces.get(object.namespace()).map(|labels| &**labels);
+            match Service::stored(object.json()) {
+                Ok(service) => {
+                    let settings = policy.select(&service.metadata, labels).settings;
+                    inventory.insert(Summary::of(
+                        &service,
+                        policy,
+                        settings,
+                        is_covered(&service.name(), own_namespace),
+                    ));
+                }
+                Err(error) => unreadable.push(format!("{}/{}: {error}", object.namespace(), object.name())),
+            }
+        }
+        progress(inventory.service_count(), remaining);
+    })
+    .await?;
+    Ok(Audit { service_count: inventory.service_count(), services: inventory.audit().collect(), unreadable })
+}

@@ -1,0 +1,269 @@
+//! Every port's record: a fold over the stream, merged with the stored copies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::timing::DOUBT;
+use super::{Now, Position, Record, Tenancy, Time, Unreadable, Usage};
+use crate::policy::Span;
+use crate::service::{Service, ServiceName};
+
+/// How an object came to be seen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum How {
+    Listed,
+    Written,
+    Deleted,
+}
+
+/// A Service as the stream or a listing shows it.
+pub struct Sighting<'a> {
+    pub service: &'a Service<'a>,
+    pub position: Position,
+    pub how: How,
+    pub retention: Duration,
+    /// The policy's `nodePortRange`.
+    pub limit: Option<Span>,
+}
+
+/// A record as the API server has it.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    /// Its resourceVersion.
+    pub version: u64,
+    pub record: Result<Record, Unreadable>,
+}
+
+#[derive(Default)]
+pub struct Entry {
+    pub record: Record,
+    /// Who holds the port at the ledger's position. The record may be ahead of that, or from elsewhere.
+    pub holder: Option<Tenancy>,
+    pub is_terminating: bool,
+    /// The resourceVersion of the stored copy, and the latest position in it.
+    pub stored: Option<(u64, Option<Position>)>,
+    /// Until when the API server may have the port allocated although no Service holds it.
+    pub(super) doubt_until: Duration,
+}
+
+impl Entry {
+    /// For whom the port is kept, if nobody holds it.
+    pub fn reservation(&self, now: Time) -> Option<&Tenancy> {
+        self.record.current(now).filter(|_| self.holder.is_none())
+    }
+
+    fn agrees_with_stream(&self) -> bool {
+        let recorded = self.record.tenancies.first().filter(|tenancy| tenancy.is_held());
+        recorded.map(|tenancy| &tenancy.usage) == self.holder.as_ref().map(|holder| &holder.usage)
+    }
+
+    fn services(&self) -> impl Iterator<Item = &ServiceName> {
+        self.record.tenancies.iter().chain(&self.holder).map(Tenancy::service)
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// Everything up to here is folded in.
+    pub position: Position,
+    pub unreadable: BTreeMap<i32, Unreadable>,
+    /// Ports whose records differ from their stored copies, and up to where those are complete.
+    pub(super) unsaved: BTreeMap<i32, Position>,
+    /// Ports whose records the stream doesn't bear out yet, and the last beat that was sent before that.
+    pub(super) unverified: BTreeMap<i32, u64>,
+    pub(super) last_beat: u64,
+    entries: BTreeMap<i32, Entry>,
+    ports_of: HashMap<ServiceName, BTreeSet<i32>>,
+}
+
+impl Ledger {
+    pub fn get(&self, port: i32) -> Option<&Entry> {
+        self.entries.get(&port)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (i32, &Entry)> {
+        self.entries.iter().map(|(port, entry)| (*port, entry))
+    }
+
+    /// The ports that a Service holds or once held.
+    pub fn entries_of(&self, service: &ServiceName) -> impl Iterator<Item = (i32, &Entry)> {
+        self.ports_of.get(service).into_iter().flatten().filter_map(|port| Some((*port, self.get(*port)?)))
+    }
+
+    pub fn holds(&self, service: &ServiceName, port: i32) -> bool {
+        self.get(port).and_then(|entry| entry.holder.as_ref()).is_some_and(|holder| holder.service() == service)
+    }
+
+    pub fn unsaved_count(&self) -> usize {
+        self.unsaved.len()
+    }
+
+    /// The one way in which an entry changes.
+    fn edit(&mut self, port: i32, now: Now, change: impl FnOnce(&mut Entry)) {
+        let entry = self.entries.entry(port).or_default();
+        let (before, mentioned) = (entry.record.clone(), entry.services().cloned().collect::<Vec<_>>());
+        change(entry);
+        entry.record.tidy(now.wall);
+        if entry.record != before {
+            entry.doubt_until = now.uptime + DOUBT;
+            if !self.unreadable.contains_key(&port) {
+                self.unsaved.entry(port).or_insert(self.position);
+            }
+        }
+        for service in mentioned.iter().filter(|service| !entry.services().any(|other| other == *service)) {
+            if self.ports_of.get_mut(service).is_some_and(|ports| ports.remove(&port) && ports.is_empty()) {
+                self.ports_of.remove(service);
+            }
+        }
+        for service in entry.services().filter(|service| !mentioned.contains(service)) {
+            self.ports_of.entry(service.clone()).or_default().insert(port);
+        }
+    }
+
+    /// Folds in a Service, and moves on to its position.
+    pub fn apply(&mut self, sighting: &Sighting, now: Now) {
+        let usages = Usage::all_of(sighting.service);
+        self.release_dropped(sighting, &usages, now);
+        self.hold(sighting, usages, now);
+    }
+
+    /// The first half of [`Ledger::apply`]. Nothing has been written over by the Service's new ports after it.
+    pub(super) fn release_dropped(&mut self, sighting: &Sighting, kept: &BTreeMap<i32, Usage>, now: Now) {
+        let name = sighting.service.name();
+        let dropped = |(port, entry): (i32, &Entry)| {
+            let recorded =
+                entry.record.of(&name).filter(|tenancy| tenancy.is_held() && tenancy.position < sighting.position);
+            let held = entry.holder.as_ref().filter(|holder| *holder.service() == name).or(recorded)?;
+            // A listing doesn't say when, and a guess could outrank what happened since.
+            let position = if sighting.how == How::Listed { held.position.next() } else { sighting.position };
+            (!kept.contains_key(&port)).then(|| (port, Tenancy { position, ..held.clone() }))
+        };
+        for (port, tenancy) in self.entries_of(&name).filter_map(dropped).collect::<Vec<_>>() {
+            self.release(port, tenancy, now);
+        }
+    }
+
+    /// The second half of [`Ledger::apply`].
+    pub(super) fn hold(&mut self, sighting: &Sighting, usages: BTreeMap<i32, Usage>, now: Now) {
+        let created = (sighting.how == How::Listed && !usages.is_empty())
+            .then_some(&sighting.service.metadata.creation_timestamp);
+        let created = created.and_then(|text| Time::try_from(text.to_string()).ok());
+        for (port, usage) in usages {
+            let entry = self.entries.entry(port).or_default();
+            let live = entry.holder.as_ref().filter(|holder| *holder.service() == usage.service);
+            let known = live.or(entry.record.of(&usage.service));
+            let hold = known.filter(|known| known.is_held());
+            // A hold that this replica saw begin is timed by its clock alone.
+            let since = live.or(hold.filter(|_| sighting.how != How::Written));
+            let tenancy = Tenancy {
+                held_millis: known.and_then(|known| known.held_millis).or(Some(0)),
+                held_since: since.and_then(|hold| hold.held_since).or(created).or(Some(now.wall)),
+                ..Tenancy::held(usage, sighting.retention, sighting.position)
+            };
+            if sighting.how == How::Deleted {
+                self.release(port, tenancy, now);
+                continue;
+            }
+            let is_recorded = entry.record.tenancies.first().is_some_and(|first| {
+                let terms = |tenancy: &Tenancy| (tenancy.position.era, tenancy.retention_seconds);
+                first.is_held() && first.usage == tenancy.usage && terms(first) == terms(&tenancy)
+            });
+            self.edit(port, now, |entry| {
+                if !is_recorded {
+                    entry.record.put(tenancy.clone());
+                }
+                entry.holder = Some(tenancy);
+                entry.is_terminating = sighting.service.metadata.terminating;
+            });
+        }
+        self.position = sighting.position;
+    }
+
+    fn release(&mut self, port: i32, mut tenancy: Tenancy, now: Now) {
+        tenancy.release(now.wall);
+        self.edit(port, now, |entry| {
+            entry.holder.take_if(|holder| holder.service() == tenancy.service());
+            entry.record.put(tenancy);
+            // The API server frees a port just after the event, or not at all if it dies in between.
+            entry.doubt_until = now.uptime + DOUBT;
+        });
+    }
+
+    /// Forgets the holders that weren't seen at `position`, and goes on from there.
+    pub fn skip_to(&mut self, position: Position, now: Now) {
+        self.position = position;
+        for port in self.entries.keys().copied().collect::<Vec<_>>() {
+            if self.entries[&port].holder.as_ref().is_some_and(|holder| holder.position != position) {
+                self.edit(port, now, |entry| entry.holder = None);
+            }
+            self.question(port);
+        }
+    }
+
+    /// Merges a stored record; `None` if it was deleted, which forgets what it held.
+    pub fn merge(&mut self, port: i32, stored: Option<Stored>, now: Now) {
+        self.unreadable.remove(&port);
+        let (version, copy) = match stored {
+            Some(Stored { version, record: Ok(record) }) => (Some(version), record),
+            Some(Stored { version, record: Err(unreadable) }) => {
+                self.unsaved.remove(&port);
+                self.unreadable.insert(port, unreadable);
+                return self.entries.entry(port).or_default().stored = Some((version, None));
+            }
+            None => (None, Record::default()),
+        };
+        self.edit(port, now, |entry| {
+            let before = std::mem::replace(&mut entry.stored, version.map(|version| (version, copy.latest())));
+            if let (None, Some((_, latest))) = (version, before) {
+                entry.record.tenancies.retain(|tenancy| Some(tenancy.position) > latest);
+                entry.record.released_through = entry.record.released_through.max(latest);
+            }
+            entry.record.merge(copy.clone());
+        });
+        let record = &self.entries[&port].record;
+        if *record == copy || (version.is_none() && record.tenancies.is_empty()) {
+            self.unsaved.remove(&port);
+        } else {
+            self.unsaved.entry(port).or_insert(self.position);
+        }
+        self.question(port);
+    }
+
+    fn question(&mut self, port: i32) {
+        let entry = &self.entries[&port];
+        if entry.record.latest() > Some(self.position) || !entry.agrees_with_stream() {
+            self.unverified.insert(port, self.last_beat);
+        }
+    }
+
+    /// Called at this replica's own beat. A record that was read before the beat was sent can't be
+    /// ahead of it, so where it still differs from the stream, it is out of date or from elsewhere.
+    pub(super) fn verify(&mut self, beat: u64, now: Now) {
+        let position = self.position;
+        for (port, _) in self.unverified.extract_if(.., |_, before| *before < beat).collect::<Vec<_>>() {
+            self.edit(port, now, |entry| {
+                entry.record.clamp(position);
+                match entry.holder.clone() {
+                    _ if entry.agrees_with_stream() => {}
+                    Some(holder) => entry.record.put(Tenancy { position, ..holder }),
+                    // Nobody saw the release, so it counts as the earliest that it can have been.
+                    None => entry.record.tenancies.iter_mut().filter(|tenancy| tenancy.is_held()).for_each(|hold| {
+                        hold.position = hold.position.next();
+                        hold.release(now.wall);
+                    }),
+                }
+            });
+        }
+    }
+
+    /// Writes down which reservations have expired.
+    pub(super) fn sweep(&mut self, now: Now) {
+        let is_due =
+            |entry: &Entry| entry.record.tenancies.iter().any(|tenancy| tenancy.ended != tenancy.end(now.wall));
+        for port in self.entries().filter(|(_, entry)| is_due(entry)).map(|(port, _)| port).collect::<Vec<_>>() {
+            self.edit(port, now, |_| {});
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! The record of one node port. Its stored format is in `docs/memory.md`.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::timing::SKEW;
+use super::{Position, Time, Usage};
+use crate::service::ServiceName;
+
+const FORMAT: u64 = 1;
+const MAX_DISPLACED: usize = 4;
+
+/// A Service's hold on a port, or its reservation once it has let go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tenancy {
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Where it was last seen to change.
+    #[serde(default)]
+    pub position: Position,
+    /// Kept here because the scope can't be found once the Service is gone.
+    pub retention_seconds: u32,
+    /// How long the port was held up to the last release, across restores; `None` if that isn't known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_millis: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_since: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub released_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Time>,
+    /// A reservation that has ended is kept, so that its owner can be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<End>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum End {
+    Expired,
+    Released,
+}
+
+/// What it costs to take a reservation away. The least yields first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Loss {
+    retention_seconds: u32,
+    held_seconds: u64,
+}
+
+impl Loss {
+    /// Losses of one size are too alike to be worth waiting for the lesser.
+    pub fn size(self) -> (u32, Option<u32>) {
+        (self.retention_seconds, self.held_seconds.checked_ilog2())
+    }
+}
+
+impl Tenancy {
+    pub fn held(usage: Usage, retention: Duration, position: Position) -> Self {
+        Self {
+            usage,
+            position,
+            retention_seconds: retention.as_secs().try_into().unwrap_or(u32::MAX),
+            held_millis: None,
+            held_since: None,
+            released_at: None,
+            expires_at: None,
+            ended: None,
+            imported: false,
+        }
+    }
+
+    pub fn service(&self) -> &ServiceName {
+        &self.usage.service
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.released_at.is_none()
+    }
+
+    pub fn end(&self, now: Time) -> Option<End> {
+        self.ended.or(self.expires_at.filter(|expiry| *expiry <= now).map(|_| End::Expired))
+    }
+
+    pub fn loss(&self) -> Loss {
+        let held_seconds = self.held_millis.map_or(u64::MAX, |millis| millis.saturating_add(500) / 1000);
+        Loss { retention_seconds: self.retention_seconds, held_seconds }
+    }
+
+    /// Turns a hold into a reservation. A reservation stays as it is.
+    pub fn release(&mut self, now: Time) {
+        if self.is_held() {
+            let held = self.held_since.take().map(|since| now.since(since).as_millis() as u64);
+            self.held_millis = self.held_millis.zip(held).map(|(before, held)| before.saturating_add(held));
+            self.released_at = Some(now);
+            self.expires_at = Some(Time(now.0 + Duration::from_secs(self.retention_seconds.into())));
+        }
+    }
+
+    /// Of two copies, the later in the stream wins, and then the one that is further along.
+    fn supersedes(&self, other: &Self) -> bool {
+        let progress = |tenancy: &Self| (tenancy.position, !tenancy.is_held(), tenancy.ended.is_some());
+        // A slow clock must not cut the retention short.
+        let lasts_longer = self.expires_at.zip(other.expires_at).is_some_and(|(own, other)| own.since(other) > SKEW);
+        (progress(self), lasts_longer && self.ended.is_none()) > (progress(other), false)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    /// At most one per Service. The first that hasn't ended has the port.
+    pub tenancies: Vec<Tenancy>,
+    /// `ports release` ended every tenancy up to here, also those that no record showed yet.
+    pub released_through: Option<Position>,
+}
+
+impl Record {
+    pub fn of(&self, service: &ServiceName) -> Option<&Tenancy> {
+        self.tenancies.iter().find(|tenancy| tenancy.service() == service)
+    }
+
+    /// Who holds the port, or for whom it is reserved.
+    pub fn current(&self, now: Time) -> Option<&Tenancy> {
+        self.tenancies.iter().find(|tenancy| tenancy.end(now).is_none())
+    }
+
+    pub fn latest(&self) -> Option<Position> {
+        self.tenancies.iter().map(|tenancy| tenancy.position).chain(self.released_through).max()
+    }
+
+    /// Adds a tenancy, unless the record knows better. It is in order again after [`Record::tidy`].
+    pub fn put(&mut self, tenancy: Tenancy) {
+        match self.tenancies.iter_mut().find(|known| known.service() == tenancy.service()) {
+            Some(known) if tenancy.supersedes(known) => *known = tenancy,
+            Some(_) => {}
+            None => self.tenancies.push(tenancy),
+        }
+    }
+
+    /// Takes in the stored copy, which wins where the two are equally new.
+    pub fn merge(&mut self, stored: Self) {
+        let own = std::mem::replace(self, stored);
+        self.released_through = self.released_through.max(own.released_through);
+        own.tenancies.into_iter().for_each(|tenancy| self.put(tenancy));
+    }
+
+    /// Draws the conclusions: only the latest tenancy can be a hold, and reservations end.
+    pub fn tidy(&mut self, now: Time) {
+        self.tenancies.sort_by_key(|tenancy| Reverse((tenancy.position, tenancy.is_held())));
+        for (index, tenancy) in self.tenancies.iter_mut().enumerate() {
+            let is_revoked = Some(tenancy.position) <= self.released_through;
+            if index > 0 || is_revoked {
+                tenancy.release(now);
+            }
+            tenancy.ended = tenancy.end(now);
+            if is_revoked && tenancy.ended.is_none() {
+                (tenancy.ended, tenancy.expires_at) = (Some(End::Released), Some(now));
+            }
+        }
+        self.tenancies.sort_by_key(|tenancy| tenancy.ended.is_some());
+        // Short-lived Services must not push out the one whose owner would want to be told.
+        while self.tenancies.len() > 1 + MAX_DISPLACED {
+            let least = (1..self.tenancies.len()).rev().min_by_key(|index| self.tenancies[*index].loss());
+            self.tenancies.remove(least.unwrap_or(1));
+        }
+    }
+
+    /// Notes that the Service, if the record has it holding the port, still did at `position`.
+    pub fn confirm_hold(&mut self, service: &ServiceName, position: Position) {
+        let hold = self.of(service).filter(|tenancy| tenancy.is_held()).cloned();
+        hold.into_iter().for_each(|hold| self.put(Tenancy { position, ..hold }));
+    }
+
+    /// Moves what claims to be from after `position` to just before it.
+    pub fn clamp(&mut self, position: Position) {
+        let positions = self.tenancies.iter_mut().map(|tenancy| &mut tenancy.position);
+        positions
+            .chain(&mut self.released_through)
+            .filter(|own| **own > position)
+            .for_each(|own| *own = position.previous());
+    }
+
+    pub fn read(spec: Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Spec {
+            holder: Option<Tenancy>,
+            #[serde(default)]
+            displaced: Vec<Tenancy>,
+            released_through: Option<Position>,
+        }
+        if spec["format"] != FORMAT {
+            return Err(format!("its format is not {FORMAT}"));
+        }
+        let spec: Spec = serde_path_to_error::deserialize(spec).map_err(|error| error.to_string())?;
+        let mut record = Self { tenancies: Vec::new(), released_through: spec.released_through };
+        spec.holder.into_iter().chain(spec.displaced).for_each(|tenancy| record.put(tenancy));
+        Ok(record)
+    }
+
+    pub fn spec(&self) -> Value {
+        let holder = self.tenancies.first();
+        let state = match holder.filter(|holder| holder.ended.is_none()) {
+            Some(holder) if holder.is_held() => "Held",
+            Some(_) => "Reserved",
+            None => "Free",
+        };
+        let displaced = self.tenancies.get(1..).filter(|displaced| !displaced.is_empty());
+        let fields = [
+            ("format", json!(FORMAT)),
+            ("state", json!(state)),
+            ("holder", json!(holder)),
+            ("displaced", json!(displaced)),
+            ("releasedThrough", json!(self.released_through)),
+        ];
+        fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
+    }
+}
+
+/// A stored record that can't be read. It is never written, and its port is never picked.
+#[derive(Clone, Debug)]
+pub struct Unreadable {
+    pub problem: String,
+    /// Only these say whose it is.
+    pub labels: Vec<String>,
+}
+
+/// The key of the label on each record that mentions a Service.
+pub fn label(service: &ServiceName) -> String {
+    format!("service.portkeeper.io/{}", hex::encode(&Sha256::digest(service.to_string())[..16]))
+}

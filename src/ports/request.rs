@@ -1,0 +1,79 @@
+//! What a review asks about node ports, and what it is told.
+
+use crate::engine::{Draft, Facts, node_ports};
+use crate::policy::{Level, Mode, Rule, Span};
+use crate::service::names::is_dns_label;
+use crate::service::{ServiceName, Spec};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Write,
+    /// Is shown ports, but claims none.
+    DryRun,
+    /// Only wants to know who has the typed ports.
+    Look,
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub service: ServiceName,
+    pub purpose: Purpose,
+    pub(super) is_create: bool,
+    pub(super) spec: Spec<'static>,
+    /// By the old Service, sorted.
+    pub(super) held: Vec<i32>,
+    pub(super) typed: Vec<i32>,
+    /// The Service's own pool, all pools, and the policy's `nodePortRange`.
+    pub(super) pool: Option<Span>,
+    pub(super) pools: Vec<Span>,
+    pub(super) limit: Option<Span>,
+    /// Whether the Service must stay within those when they are full.
+    pub(super) is_confined: bool,
+}
+
+#[derive(Debug)]
+pub enum Answer {
+    Facts(Box<Facts>),
+    /// The create names a Service that holds ports. Restoring them would turn the API server's
+    /// 409 into a 422, and not restoring them would lose them if it vanished in between.
+    AlreadyExists,
+    RangeFull(Span),
+    TryAgain(String),
+}
+
+impl Request {
+    pub fn of(draft: &Draft, dry_run: bool) -> Self {
+        let (service, settings) = (draft.service(), draft.settings);
+        let mut held: Vec<i32> = draft.write.old.iter().flat_map(|old| old.spec.node_ports()).collect();
+        held.sort_unstable();
+        // Outside enforce mode, or in a forged review, the names may be anything.
+        let (namespace, name) = (&service.metadata.namespace, &service.metadata.name);
+        let is_named = is_dns_label(namespace) && (name.is_empty() || is_dns_label(name));
+        let purpose = match dry_run {
+            _ if !is_named || settings.mode == Mode::Observe || draft.is_denied_whatever_its_ports() => Purpose::Look,
+            true => Purpose::DryRun,
+            false => Purpose::Write,
+        };
+        Self {
+            service: service.name(),
+            purpose,
+            is_create: draft.write.old.is_none(),
+            spec: service.spec.outline(),
+            held,
+            typed: draft.new_node_ports(),
+            pool: settings.pool,
+            pools: draft.policy.pools().map(|(_, pool)| pool).collect(),
+            limit: draft.policy.node_port_range,
+            is_confined: settings.mode == Mode::Enforce && settings.level(Rule::NodePortPool) == Level::Deny,
+        }
+    }
+
+    pub fn types_ports(&self) -> bool {
+        !self.typed.is_empty()
+    }
+
+    /// Whether the write can't go ahead without an answer. A new twin can: it shares its sibling's port.
+    pub fn needs_ports(&self) -> bool {
+        self.purpose != Purpose::Look && !node_ports::unfilled(&self.spec).is_empty()
+    }
+}

@@ -1,0 +1,236 @@
+//! A review's way to its answer: plan and claim, see the claim in the stream, plan again, and probe if in doubt.
+
+use std::time::Duration;
+
+use super::journal::Patch;
+use super::plan::{Attempt, Plan, Planner};
+use super::timing::{LEAST_PROMISE, PATIENCE, PAUSE, RETRY, SHORT_PATIENCE};
+use super::{Action, Answer, Keeper, Now, Purpose, Request};
+use crate::engine::Facts;
+use crate::policy::Span;
+
+/// Probes queue for the API server's one allocator, and a claim must not run out meanwhile.
+const MAX_PROBING: usize = 32;
+
+/// Names one review.
+pub type Ticket = u64;
+
+/// What a probe found.
+#[derive(Debug)]
+pub enum Verdict {
+    Free,
+    Allocated(i32),
+    OutsideOf(Span),
+    Failed(String),
+}
+
+pub struct Review {
+    request: Request,
+    attempt: Attempt,
+    stage: Stage,
+    deadline: Duration,
+    /// When its beat was sent, and until when it may use its claim.
+    sent: Duration,
+    promised: Duration,
+    first_refusal: Option<Duration>,
+    expects_probe: bool,
+    /// Why it has no answer yet.
+    obstacle: String,
+}
+
+enum Stage {
+    Queued { until: Duration },
+    Sent { beat: u64 },
+    Probing(Box<Facts>),
+}
+
+const BEHIND: &str = "its watch of Services is behind";
+
+impl Keeper {
+    /// The review is answered within `patience`.
+    pub fn submit(&mut self, request: Request, patience: Duration, now: Now) -> Ticket {
+        self.tickets += 1;
+        let patience = patience.min(if request.needs_ports() { PATIENCE } else { SHORT_PATIENCE });
+        let review = Review {
+            request,
+            attempt: Attempt::default(),
+            stage: Stage::Queued { until: now.uptime },
+            deadline: now.uptime + patience,
+            sent: now.uptime,
+            promised: now.uptime,
+            first_refusal: None,
+            expects_probe: false,
+            obstacle: BEHIND.into(),
+        };
+        self.reviews.insert(self.tickets, review);
+        self.tickets
+    }
+
+    /// Whether a write that needs no new port and types none would get one back all the same.
+    pub fn would_restore(&self, request: &Request, now: Now) -> bool {
+        !matches!(self.planner(request, &Attempt::default(), now).plan(0), Plan::Answer(_))
+    }
+
+    pub fn withdraw(&mut self, claim: String, now: Now) {
+        self.claims.withdraw(claim, now);
+    }
+
+    fn planner<'a>(&'a self, request: &'a Request, attempt: &'a Attempt, now: Now) -> Planner<'a> {
+        let range = self.range.unwrap_or(Span::ALL_PORTS);
+        Planner { ledger: &self.ledger, claims: &self.claims, range, request, attempt, now }
+    }
+
+    fn take(&mut self, is_chosen: impl Fn(&Review) -> bool) -> Vec<(Ticket, Review)> {
+        self.reviews.extract_if(.., |_, review| is_chosen(review)).collect()
+    }
+
+    /// Plans the queued reviews on what may be a stale ledger. Returns whether the beat is needed.
+    pub(super) fn propose(&mut self, beat: u64, patch: &mut Patch, now: Now) -> bool {
+        let promise = PATIENCE.min(LEAST_PROMISE + 2 * self.slowest);
+        let (mut is_needed, mut probing) = (false, self.reviews.values().filter(|review| review.expects_probe).count());
+        for (ticket, mut review) in
+            self.take(|review| matches!(review.stage, Stage::Queued { until } if until <= now.uptime))
+        {
+            let dice = self.dice.u32(..);
+            let planner = self.planner(&review.request, &review.attempt, now);
+            let obstacle = match planner.plan(dice) {
+                Plan::Wait(obstacle) => Some(obstacle),
+                Plan::Claim(_, mut claim) if review.request.purpose == Purpose::Write => {
+                    review.expects_probe = claim.filled().any(|port| planner.needs_probe(port));
+                    probing += usize::from(review.expects_probe);
+                    claim.promise_millis = promise.as_millis() as u32;
+                    if !review.expects_probe || probing <= MAX_PROBING {
+                        review.attempt.claim = self.claims.propose(claim, patch, now);
+                        // It is also beats that make room in the journal.
+                        is_needed = true;
+                    }
+                    review.attempt.claim.is_none().then(|| "too many writes are in flight".into())
+                }
+                _ => None,
+            };
+            if let Some(obstacle) = obstacle {
+                self.requeue(ticket, review, obstacle, PAUSE, now);
+                continue;
+            }
+            (review.stage, review.sent, review.promised) = (Stage::Sent { beat }, now.uptime, now.uptime + promise);
+            self.reviews.insert(ticket, review);
+            is_needed = true;
+        }
+        is_needed
+    }
+
+    /// The stream is at this replica's beat: the ledger is fresh, and every claim in it came first.
+    pub(super) fn conclude(&mut self, seen: u64, now: Now) {
+        self.slowest /= 2;
+        for (ticket, mut review) in self.take(|review| matches!(review.stage, Stage::Sent { beat } if beat <= seen)) {
+            let dice = self.dice.u32(..);
+            let planner = self.planner(&review.request, &review.attempt, now);
+            let (facts, claim) = match planner.plan(dice) {
+                Plan::Claim(facts, claim) => (facts, claim),
+                Plan::Wait(obstacle) => {
+                    self.requeue(ticket, review, obstacle, PAUSE, now);
+                    continue;
+                }
+                Plan::Answer(answer) => {
+                    self.answer_without_claim(ticket, review, answer, now);
+                    continue;
+                }
+            };
+            let dry_run = review.request.purpose == Purpose::DryRun;
+            let sent = review.attempt.claim.as_ref().and_then(|key| self.claims.get(key));
+            let ports: Vec<i32> = claim.filled().filter(|port| planner.needs_probe(*port)).collect();
+            if !dry_run && sent.is_none_or(|sent| !sent.has_ports_of(&claim)) {
+                self.requeue(ticket, review, "other writes took its ports first".into(), Duration::ZERO, now);
+            } else if ports.is_empty() || self.is_late(&review, now) {
+                self.grant(ticket, review, facts, now);
+            } else {
+                review.stage = Stage::Probing(facts);
+                self.reviews.insert(ticket, review);
+                self.actions.push(Action::Probe { ticket, ports, dry_run });
+            }
+        }
+    }
+
+    pub fn probed(&mut self, ticket: Ticket, verdict: Verdict, now: Now) {
+        let Some(mut review) = self.reviews.remove(&ticket) else { return };
+        let Stage::Probing(mut facts) = std::mem::replace(&mut review.stage, Stage::Queued { until: now.uptime })
+        else {
+            return;
+        };
+        match verdict {
+            Verdict::Free => self.grant(ticket, review, facts, now),
+            // A dry run is checked against one API server's own copy, which may stay out of date for minutes.
+            Verdict::Allocated(_) if review.request.purpose == Purpose::DryRun => {
+                facts.given.clear();
+                self.grant(ticket, review, facts, now);
+            }
+            Verdict::Allocated(port) => {
+                let waited = now.uptime - *review.first_refusal.get_or_insert(now.uptime);
+                let obstacle = format!("the API server hasn't freed NodePort {port} yet");
+                if review.attempt.has_waited && review.attempt.refused.contains(&port) {
+                    return self.answer_without_claim(ticket, review, Answer::TryAgain(obstacle), now);
+                }
+                review.attempt.has_waited = waited >= SHORT_PATIENCE;
+                review.attempt.refused.push(port);
+                self.requeue(ticket, review, obstacle, waited / 2, now);
+            }
+            Verdict::OutsideOf(range) => {
+                self.range = Some(range);
+                self.requeue(ticket, review, "the range of node ports has changed".into(), PAUSE, now);
+            }
+            Verdict::Failed(error) => {
+                self.requeue(ticket, review, format!("it can't ask whether a port is free: {error}"), RETRY, now)
+            }
+        }
+    }
+
+    fn is_late(&self, review: &Review, now: Now) -> bool {
+        review.attempt.claim.is_some() && review.promised < now.uptime
+    }
+
+    fn grant(&mut self, ticket: Ticket, review: Review, facts: Box<Facts>, now: Now) {
+        self.slowest = self.slowest.max(now.uptime - review.sent);
+        if self.is_late(&review, now) {
+            return self.requeue(ticket, review, BEHIND.into(), Duration::ZERO, now);
+        }
+        self.actions.push(Action::Answer { ticket, answer: Answer::Facts(facts), claim: review.attempt.claim });
+    }
+
+    fn answer_without_claim(&mut self, ticket: Ticket, review: Review, answer: Answer, now: Now) {
+        review.attempt.claim.into_iter().for_each(|claim| self.withdraw(claim, now));
+        self.actions.push(Action::Answer { ticket, answer, claim: None });
+    }
+
+    fn requeue(&mut self, ticket: Ticket, mut review: Review, obstacle: String, pause: Duration, now: Now) {
+        review.attempt.claim.take().into_iter().for_each(|claim| self.withdraw(claim, now));
+        let stage = Stage::Queued { until: now.uptime + pause };
+        self.reviews.insert(ticket, Review { stage, obstacle, expects_probe: false, ..review });
+    }
+
+    /// Requeues the reviews that wait for one beat, or for any.
+    pub(super) fn start_over(&mut self, lost: Option<u64>, obstacle: &str, now: Now) {
+        let is_lost =
+            |review: &Review| matches!(review.stage, Stage::Sent { beat } if lost.is_none_or(|lost| lost == beat));
+        for (ticket, review) in self.take(is_lost) {
+            self.requeue(ticket, review, obstacle.into(), Duration::ZERO, now);
+        }
+    }
+
+    pub(super) fn give_up_overdue(&mut self, now: Now) {
+        for (ticket, mut review) in self.take(|review| review.deadline <= now.uptime) {
+            if review.request.needs_ports() {
+                let answer = Answer::TryAgain(std::mem::take(&mut review.obstacle));
+                self.answer_without_claim(ticket, review, answer, now);
+                continue;
+            }
+            // The API server refuses a taken port by itself, and a stale ledger must not.
+            let facts =
+                Facts { taken: Default::default(), ..self.planner(&review.request, &review.attempt, now).look_up() };
+            self.actions.push(Action::Answer {
+                ticket,
+                answer: Answer::Facts(Box::new(facts)),
+                claim: review.attempt.claim,
+            });
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Asks the cluster for what the engine can't know about one write.
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use crate::admission::Refusal;
+use crate::cluster::Cluster;
+use crate::engine::{Draft, Facts, Stage};
+use crate::ports::{Answer, Purpose, Request};
+use crate::service::{Endpoint, ServiceName};
+
+#[derive(Default)]
+pub struct Gathered {
+    pub facts: Facts,
+    /// To withdraw if the write is denied.
+    pub claim: Option<String>,
+}
+
+fn is_about_ports(draft: &Draft) -> bool {
+    draft.write.stage == Stage::Mutating && (draft.lacks_node_ports() || !draft.new_node_ports().is_empty())
+}
+
+fn shared_endpoints(cluster: &Cluster, draft: &Draft) -> HashMap<Endpoint, ServiceName> {
+    let (endpoints, name, inventory) =
+        (draft.service().endpoints(), draft.service().name(), cluster.mirror.inventory());
+    endpoints.iter().filter_map(|(endpoint, _)| Some((*endpoint, inventory.rival(endpoint, &name)?.clone()))).collect()
+}
+
+impl Gathered {
+    pub fn is_needed(draft: &Draft) -> bool {
+        is_about_ports(draft) || !draft.service().endpoints().is_empty()
+    }
+
+    /// Makes no API call for an update that asks for no new port.
+    pub async fn from(cluster: &Cluster, draft: &Draft<'_>, dry_run: bool, deadline: Instant) -> Result<Self, Refusal> {
+        let mut gathered = Self::default();
+        // A create often replaces a Service that was deleted a moment ago, so a clash is confirmed first.
+        let must_be_fresh = draft.write.old.is_none() && !shared_endpoints(cluster, draft).is_empty();
+        if is_about_ports(draft) || must_be_fresh {
+            let mut request = Request::of(draft, dry_run);
+            if !is_about_ports(draft) {
+                request.purpose = Purpose::Look;
+            }
+            if must_be_fresh
+                || request.needs_ports()
+                || request.types_ports()
+                || cluster.allocator.would_restore(&request)
+            {
+                let (answer, claim) =
+                    cluster.allocator.ask(request, deadline.saturating_duration_since(Instant::now())).await;
+                gathered = match answer {
+                    Answer::Facts(_) if !is_about_ports(draft) => gathered,
+                    Answer::Facts(facts) => Self { facts: *facts, claim },
+                    Answer::AlreadyExists => return Err(Refusal::already_exists(&draft.service().metadata.name)),
+                    Answer::RangeFull(range) => return Err(Refusal::range_full(range)),
+                    Answer::TryAgain(obstacle) => return Err(Refusal::try_again(&obstacle)),
+                };
+            }
+        }
+        gathered.facts.shared_endpoints = shared_endpoints(cluster, draft);
+        Ok(gathered)
+    }
+}
