@@ -20,10 +20,11 @@ fn main() {
     {
         return peers::serve_constant(folder.as_ref(), port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("reviews", reviews::run),
         ("api-server", api_server::run),
         ("node-ports", node_ports::run),
+        ("burst", node_ports::run_bursts),
         ("scale", scale::run),
         ("commands", commands::run),
         ("soak", soak::run),

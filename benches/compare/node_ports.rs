@@ -62,11 +62,13 @@ pub fn run() {
             println!("| {services} | {title} | {:.2} | {released:.2} | {this:.2} | {:.2} |", of(1, 0), this / released);
         }
     }
+}
 
+pub fn run_bursts() {
     println!(
-        "\n| {BURST} creates at once by a ServiceAccount | No webhook, s | portkeeper, s | Ratio | Failed | 429s without, with |\n|---|---|---|---|---|---|"
+        "| {BURST} creates at once by a ServiceAccount | No webhook, s | portkeeper, s | Ratio | Failed | 429s without, with |\n|---|---|---|---|---|---|"
     );
-    for round in 1..=3 {
+    for round in 1..=5 {
         let mut stock = start(portkeeper, 0);
         stock.kill_replicas();
         let ((stock, _, stock_429s), (ours, failed, our_429s)) =

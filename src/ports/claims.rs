@@ -14,7 +14,7 @@ use crate::service::{ServiceName, StringMap};
 /// Half of what an object's annotations may hold, because replicas add claims at the same time.
 const MAX_BYTES: usize = 128 << 10;
 /// Every beat pays for the size of the journal, so only this much of it is kept for long.
-const MAX_LASTING_BYTES: usize = 8 << 10;
+const MAX_LASTING_BYTES: usize = 16 << 10;
 const MAX_PUBLISHED_DOUBTS: usize = 128;
 
 pub struct Tracked {
@@ -52,6 +52,8 @@ pub struct Claims {
     pub gap: Option<Position>,
     /// This replica's claims that no write will use.
     pub withdrawn: Vec<String>,
+    /// When the latest claim was first seen.
+    pub latest: Duration,
     count: u64,
     by_key: BTreeMap<String, Tracked>,
     open: BTreeSet<(i32, String)>,
@@ -108,7 +110,7 @@ impl Claims {
         let open = claim.ports().filter(|port| self.open.insert((*port, key.to_owned()))).count();
         let answered = now.uptime + PATIENCE.min(Duration::from_millis(claim.promise_millis.into()));
         let bytes = CLAIM.len() + key.len() + text.len();
-        self.bytes += bytes;
+        (self.bytes, self.latest) = (self.bytes + bytes, now.uptime);
         self.by_key
             .insert(key.to_owned(), Tracked { claim, answered, arrived: None, open, bytes, is_unconfirmed: false });
     }
@@ -165,14 +167,14 @@ impl Claims {
     /// Removes from the journal what nobody needs, and returns the doubts to publish in its place.
     /// The stream has been seen up to the time `fresh`.
     pub fn tidy(&mut self, patch: &mut Patch, ledger: &Ledger, fresh: Duration, now: Now) -> Vec<i32> {
-        let mut spent = Vec::new();
+        let (mut spent, has_room) = (Vec::new(), self.bytes < MAX_LASTING_BYTES);
         for (key, tracked) in &self.by_key {
             let lifetime = if self.bytes < MAX_BYTES { WRITE_LIFETIME } else { GRACE };
-            let is_kept = tracked.is_unconfirmed && self.bytes < MAX_LASTING_BYTES && !tracked.is_overtaken(ledger);
+            let is_kept = tracked.is_unconfirmed && has_room && !tracked.is_overtaken(ledger);
             if tracked.open == 0 {
                 // Until its ports are saved, a claim is their only trace outside the stream.
-                spent
-                    .extend(tracked.claim.ports().all(|port| !ledger.unsaved.contains_key(&port)).then(|| key.clone()));
+                let is_saved = tracked.claim.ports().all(|port| !ledger.unsaved.contains_key(&port));
+                spent.extend((is_saved || !has_room).then(|| key.clone()));
             } else if tracked.answered + lifetime < fresh && !is_kept {
                 self.doubts.extend(tracked.claim.ports().map(|port| (port, now.uptime + DOUBT)));
                 spent.push(key.clone());

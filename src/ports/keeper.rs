@@ -203,7 +203,7 @@ impl Keeper {
                 self.ledger.sweep(now);
             }
             self.beat(now);
-            self.saves.start(&self.ledger, !self.reviews.is_empty(), &mut self.dice, now, &mut self.actions);
+            self.saves.start(&self.ledger, self.claims.latest, &mut self.dice, now, &mut self.actions);
         }
         std::mem::take(&mut self.actions)
     }

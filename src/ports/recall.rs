@@ -19,6 +19,8 @@ pub fn recall(
         ledger.entries_of(service).partition(|(port, _)| is_known(*port) || ledger.holds(service, *port));
     let mut had: Vec<(i32, &Entry, &Tenancy)> =
         gone.into_iter().filter_map(|(port, entry)| Some((port, entry, entry.record.of(service)?))).collect();
+    // Who asks for no retention doesn't want to hear that it has passed.
+    had.retain(|(.., tenancy)| tenancy.retention_seconds > 0);
     // Only tenancies that came in together, from an export or another cluster, are left to the clock.
     had.sort_by_key(|(.., tenancy)| Reverse((tenancy.position, tenancy.is_held(), tenancy.released_at)));
     let last = had.first().map(|(.., tenancy)| tenancy.position);

@@ -236,3 +236,65 @@ pub struct Unreadable {
 pub fn label(service: &ServiceName) -> String {
     format!("service.portkeeper.io/{}", hex::encode(&Sha256::digest(service.to_string())[..16]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: u64) -> Time {
+        Time(Time::EPOCH.0 + Duration::from_secs(seconds))
+    }
+
+    /// Held from time 0 until `released`, if that is given.
+    fn tenancy(name: &str, version: u64, retention: u64, released: Option<u64>) -> Tenancy {
+        let service = ServiceName { namespace: "default".into(), name: name.into() };
+        let usage = Usage { service, ports: Vec::new(), health_check: true };
+        let held = Tenancy::held(usage, Duration::from_secs(retention), Position { era: 1, version });
+        let mut tenancy = Tenancy { held_millis: Some(0), held_since: Some(at(0)), ..held };
+        released.into_iter().for_each(|time| tenancy.release(at(time)));
+        tenancy
+    }
+
+    fn record(tenancies: impl IntoIterator<Item = Tenancy>, now: u64) -> Record {
+        let mut record = Record::default();
+        tenancies.into_iter().for_each(|tenancy| record.put(tenancy));
+        record.tidy(at(now));
+        record
+    }
+
+    fn owner(record: &Record, now: u64) -> Option<&str> {
+        record.current(at(now)).map(|tenancy| &*tenancy.service().name)
+    }
+
+    #[test]
+    fn a_displaced_reservation_returns_when_the_takers_ends() {
+        let record = record([tenancy("a", 1, 100, Some(0)), tenancy("b", 2, 5, Some(1))], 1);
+        assert_eq!([5, 6, 100].map(|now| owner(&record, now)), [Some("b"), Some("a"), None]);
+    }
+
+    #[test]
+    fn a_slow_clock_does_not_cut_a_retention_short() {
+        let [slow, right] = [1000, 5000].map(|time| record([tenancy("a", 1, 600, Some(time))], time));
+        for (mut own, stored) in [(slow.clone(), right.clone()), (right.clone(), slow)] {
+            own.merge(stored);
+            assert_eq!(own, right);
+        }
+    }
+
+    #[test]
+    fn short_lived_owners_are_forgotten_before_a_long_lived_one() {
+        let brief = (2..20).map(|version| tenancy(&format!("ci{version}"), version, 9000, Some(1)));
+        let record = record(brief.chain([tenancy("database", 1, 9000, Some(60))]), 60);
+        let names: Vec<&str> = record.tenancies.iter().map(|tenancy| &*tenancy.service().name).collect();
+        assert_eq!(names, ["ci19", "ci18", "ci17", "ci16", "database"]);
+    }
+
+    #[test]
+    fn a_record_reads_back_as_it_was_written() {
+        let mut record = record([tenancy("a", 1, 100, Some(0)), tenancy("b", 3, 5, None)], 1);
+        record.released_through = Some(Position { era: 1, version: 2 });
+        record.tidy(at(2));
+        assert_eq!(record.tenancies[1].ended, Some(End::Released));
+        assert_eq!(Record::read(record.spec()), Ok(record));
+    }
+}

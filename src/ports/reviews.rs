@@ -11,6 +11,9 @@ use crate::policy::Span;
 
 /// Probes queue for the API server's one allocator, and a claim must not run out meanwhile.
 const MAX_PROBING: usize = 32;
+/// Each port costs a probe two writes to etcd. The API server takes and frees a Service's ports in
+/// order, so what it has left of a long list is at one of its ends.
+const MAX_PROBED_PORTS: usize = 32;
 
 /// Names one review.
 pub type Ticket = u64;
@@ -138,7 +141,10 @@ impl Keeper {
             };
             let dry_run = review.request.purpose == Purpose::DryRun;
             let sent = review.attempt.claim.as_ref().and_then(|key| self.claims.get(key));
-            let ports: Vec<i32> = claim.filled().filter(|port| planner.needs_probe(*port)).collect();
+            let mut ports: Vec<i32> = claim.filled().filter(|port| planner.needs_probe(*port)).collect();
+            if ports.len() > MAX_PROBED_PORTS {
+                ports.drain(MAX_PROBED_PORTS / 2..ports.len() - MAX_PROBED_PORTS / 2);
+            }
             if !dry_run && sent.is_none_or(|sent| !sent.has_ports_of(&claim)) {
                 self.requeue(ticket, review, "other writes took its ports first".into(), Duration::ZERO, now);
             } else if ports.is_empty() || self.is_late(&review, now) {

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::timing::{RETRY, SAVE_DEFERRAL, SAVE_DELAY};
+use super::timing::{LULL, RETRY, SAVE_DEFERRAL, SAVE_DELAY};
 use super::{Action, Ledger, Now};
 
 const MAX_RUNNING: usize = 8;
+/// With more than this many unsaved, saving them would slow down the writes that are still coming.
+const BURST: usize = 32;
 
 #[derive(Default)]
 pub struct Saves {
@@ -20,7 +22,7 @@ impl Saves {
     pub fn start(
         &mut self,
         ledger: &Ledger,
-        has_reviews: bool,
+        last_claim: Duration,
         dice: &mut fastrand::Rng,
         now: Now,
         actions: &mut Vec<Action>,
@@ -30,7 +32,8 @@ impl Saves {
         }
         self.next_look = now.uptime + SAVE_DELAY;
         self.due.retain(|port, _| ledger.unsaved.contains_key(port));
-        let deferral = if has_reviews { SAVE_DEFERRAL } else { Duration::ZERO };
+        let is_burst = ledger.unsaved.len() > BURST && now.uptime < last_claim + LULL;
+        let deferral = if is_burst { SAVE_DEFERRAL } else { Duration::ZERO };
         let mut ready = Vec::new();
         for port in
             ledger.unsaved.keys().filter(|port| !self.running.contains(port) && !ledger.unverified.contains_key(port))

@@ -45,8 +45,9 @@ pub const RETRY: Duration = millis(200);
 
 /// A change is saved after up to four times this, so that a burst is one write by one replica.
 pub const SAVE_DELAY: Duration = millis(50);
-/// How much longer a save gives way to waiting reviews.
-pub const SAVE_DEFERRAL: Duration = millis(2000);
+/// How much longer saves give way to a burst of writes, and the pause that ends one.
+pub const SAVE_DEFERRAL: Duration = millis(5000);
+pub const LULL: Duration = millis(1500);
 /// Between two looks for reservations that have expired.
 pub const SWEEP: Duration = millis(1000);
 /// Expiry times that differ by less are the same release, seen by two replicas.

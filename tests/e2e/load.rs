@@ -49,22 +49,32 @@ fn owners_and_newcomers_share_a_range_that_is_all_reserved() {
 #[test]
 fn a_controller_that_recreates_on_the_deleted_event_never_fails() {
     let install = Install::start("");
-    // The API server frees a Service's ports one by one, after the event.
-    let web = service("web", "NodePort", &(80..90).map(|port| format!("p{port}:{port} ")).collect::<String>());
-    let stored = install.create(&web).ok();
-    let path = format!(
-        "/api/v1/namespaces/default/services?watch=true&resourceVersion={}",
-        version(&stored).as_str().unwrap()
-    );
-    let watch = install.request("GET", &path).timeout(std::time::Duration::from_secs(600)).send().unwrap();
-    let mut events = BufReader::new(watch).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-    for cycle in 0..200 {
+    let watch = install.request("GET", "/api/v1/namespaces/default/services?watch=true");
+    let lines = BufReader::new(watch.timeout(std::time::Duration::from_secs(600)).send().unwrap()).lines();
+    let mut events = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let mut recreate = |service: &Value| {
         std::thread::scope(|scope| {
-            scope.spawn(|| install.delete(&web));
+            scope.spawn(|| install.delete(service));
             events.find(|event| event["type"] == "DELETED").unwrap();
-            assert_eq!(node_ports(&install.create(&web).quiet()), node_ports(&stored), "cycle {cycle}");
-        });
-    }
+            node_ports(&install.create_as_client_go(service).quiet())
+        })
+    };
+    let port = install.draw("web");
+    (0..700).for_each(|cycle| assert_eq!(recreate(&service("web", "NodePort", "80")), [port], "cycle {cycle}"));
+
+    // The API server frees a Service's ports one by one after the event, so with many the race is always lost.
+    let wide = service("wide", "NodePort", &(1..=300).map(|port| format!("p{port}:{port} ")).collect::<String>());
+    let last = node_ports(&install.create(&wide).ok())[299];
+    assert_eq!(recreate(&service("wide", "NodePort", "p300:300")), [last]);
+}
+
+#[test]
+fn a_service_with_a_thousand_ports_gets_them_all_back() {
+    let install = Install::start("");
+    let wide = local_balancer("wide", &(1..=1000).map(|port| format!("p{port}:{port} ")).collect::<String>());
+    let ports = node_ports(&install.create(&wide).ok());
+    install.delete(&wide);
+    assert_eq!(node_ports(&install.create(&wide).quiet()), ports);
 }
 
 #[test]

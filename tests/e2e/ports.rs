@@ -87,6 +87,23 @@ pool edge 30020-30029: 0 held, 2 reserved, 8 free (20% full)
 }
 
 #[test]
+fn an_export_keeps_the_order_of_the_stream_whatever_the_clocks_said() {
+    let install = Install::start("");
+    for (port, position, released) in [(30_060, "1.9", "2027-01-01T00:00:00Z"), (30_061, "1.8", "2027-01-02T00:00:00Z")]
+    {
+        let mut record = documents(&read("tests/formats/record-1.yaml")).remove(0);
+        record["metadata"]["name"] = json!(port.to_string());
+        install
+            .post(RECORDS, &record.with(json!({"spec": {"holder": {"position": position, "releasedAt": released}}})))
+            .ok();
+    }
+    let export = install.portkeeper("ports export", "").ok().stdout;
+    install.portkeeper("ports release default/dns", "").ok();
+    install.portkeeper("ports import -", &export).ok().says("reserved 2 ports");
+    assert_eq!(node_ports(&install.create(&service("dns", "NodePort", "tcp:53")).quiet()), [30_060]);
+}
+
+#[test]
 fn released_formats_still_open() {
     let install = Install::start("");
     install.post(RECORDS, &documents(&read("tests/formats/record-1.yaml"))[0]).ok();

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
-use crate::support::install::{Install, VALIDATING};
+use crate::support::install::{Install, JOURNAL, VALIDATING};
 use crate::support::pki::trusting;
 use crate::support::services::*;
-use crate::support::{assert_contains, other_webhook};
+use crate::support::{assert_contains, in_parallel, other_webhook};
 
 fn forge(install: &Install, hook: &str, object: &Value) {
     let client = trusting(&install.authority().certificate).build().unwrap();
@@ -44,6 +44,10 @@ fn the_shortest_retention_yields_first() {
     install.add_namespace("prod", json!({}));
     install.reserve("prod/web", 20_000);
     (20_001..20_004).for_each(|port| install.reserve(&format!("r{port}"), port));
+    for index in 0..20 {
+        assert_ne!(install.draw(&format!("s{index}")), 20_000);
+        install.delete(&service(&format!("s{index}"), "", ""));
+    }
     assert_eq!(["a", "b", "c", "d"].map(|name| install.draw(name) == 20_000), [false, false, false, true]);
 }
 
@@ -83,6 +87,20 @@ fn a_forged_review_neither_chooses_a_port_nor_costs_a_reservation() {
 }
 
 #[test]
+fn a_flood_of_forged_reviews_does_not_overflow_the_journal() {
+    let install = Install::start("");
+    let client = trusting(&install.authority().certificate).http1_only().build().unwrap();
+    let sizes = in_parallel(1200, 100, |index| {
+        let forged = review(&service(&format!("{}{index}", "f".repeat(55)), "NodePort", "80"), None);
+        client.post(install.replicas[index % 2].url("mutate")).json(&forged).send().unwrap();
+        if index % 50 == 0 { install.get(JOURNAL).ok().to_string().len() } else { 0 }
+    });
+    assert!((100_000..200_000).contains(&sizes.into_iter().max().unwrap()));
+    install.create_as_client_go(&service("web", "NodePort", "80")).quiet();
+    assert!(install.replicas.iter().all(|replica| !replica.process.log().contains("can't write the journal")));
+}
+
+#[test]
 fn a_service_that_comes_back_on_another_port_is_told_why() {
     let install = Install::start("scopes: [{match: {objectSelector: {matchLabels: {keep: brief}}}, retention: 1s}]");
     install.create(&service("brief", "NodePort", "80=30070").labelled("keep", "brief")).ok();
@@ -92,6 +110,12 @@ fn a_service_that_comes_back_on_another_port_is_told_why() {
     let back = install.create(&service("brief", "NodePort", "80")).warns(cause);
     assert_contains(&install.event(&back, "NodePortLost"), cause);
     install.wait_for_state(30_070, "Free");
+
+    install.reload_policy("retention: 0s");
+    install.create(&service("fleeting", "NodePort", "80=30074")).ok();
+    install.delete(&service("fleeting", "", ""));
+    install.create(&service("fleeting", "NodePort", "80")).quiet();
+    install.reload_policy("");
 
     // Who types another port has asked for it.
     install.reserve("kube-system/pinned", 30_072);

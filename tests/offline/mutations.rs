@@ -17,6 +17,10 @@ fn node_ports_are_inherited_in_the_contracts_order() {
         ("a:80>8080=1 b:81>8080=2", "a:80>8080=1 x:82>8080", "a:80>8080=1 x:82>8080=2"),
         ("a:80>web=1", "x:81>web", "x:81>web=1"),
         ("a:80=1", "x:80/UDP", "x:80/UDP"),
+        // The last pass is for a Service that had one port and still has one.
+        ("http:80=1", "web:81", "web:81=1"),
+        ("http:80=1", "web:81 x:82", "web:81 x:82"),
+        ("http:80=1 x:82=2", "web:81", "web:81"),
         ("a:80=1", "a:80 b:81=1", "a:80 b:81=1"),
         ("a:80=1", "a:8080=2 b:80", "a:8080=2 b:80=1"),
         ("t:53=1", "u:53/UDP t:53", "u:53/UDP=1 t:53=1"),
@@ -134,7 +138,7 @@ fn patches_are_targeted_and_make_their_parents() {
     .service;
     assert_eq!((layout(&bare), &bare["metadata"]["annotations"]["a.b/c"]), ("7:7".to_owned(), &json!("s")));
     assert_eq!(bare["metadata"]["annotations"]["portkeeper.io/filled"], "7/TCP:port");
-    assert_ne!(stored_hash(&admit(&policy, &json!({}), None).service), "");
+    assert_ne!(stored_hash(&admit(&parse_policy("mode: warn"), &json!({}), None).service), "");
 }
 
 #[test]

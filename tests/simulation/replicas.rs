@@ -73,7 +73,11 @@ impl World {
 
     fn while_watching(&mut self, index: usize, delay: Millis, step: impl FnOnce(&mut Self) + 'static) {
         let watches = self.replicas[index].watches;
-        self.after(delay, move |world| (world.replicas[index].watches == watches).then(|| step(world)).unwrap_or(()));
+        self.after(delay, move |world| {
+            if world.replicas[index].watches == watches {
+                step(world)
+            }
+        });
     }
 
     /// After one hop, if the replica is still the same process. It then acts on what it was told.
@@ -238,7 +242,9 @@ impl World {
         if replica.next_poll <= self.now || due < replica.next_poll {
             replica.next_poll = due;
             self.after(due - self.now, move |world| {
-                (world.replicas[index].next_poll == due).then(|| world.poll(index)).unwrap_or(())
+                if world.replicas[index].next_poll == due {
+                    world.poll(index)
+                }
             });
         }
     }

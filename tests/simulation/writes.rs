@@ -76,7 +76,7 @@ impl World {
             was_told_to_try_again: false,
             server,
         });
-        if name == EXCLUDED || !(draft.lacks_node_ports() || !draft.new_node_ports().is_empty()) {
+        if name == EXCLUDED || (!draft.lacks_node_ports() && draft.new_node_ports().is_empty()) {
             return self.soon(move |world| world.allocate(id));
         }
         let (request, index) = (Request::of(&draft, fate == Fate::DryRun), self.dice.usize(..self.replicas.len()));

@@ -19,6 +19,11 @@ spec:
           expr: sum(increase(portkeeper_reviews_total{decision="failed"}[10m])) > 0
           labels: {severity: warning}
           annotations: {summary: portkeeper failed to decide on Service writes.}
+        - alert: PortkeeperLagging
+          expr: max(portkeeper_watch_lag_seconds) > 5 or min(portkeeper_unsaved_records) > 100
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "A replica is behind, so writes that need a NodePort are told to try again."}
         - alert: PortkeeperNotRegistered
           expr: max(portkeeper_registered) == 0
           for: 15m

@@ -33,7 +33,7 @@ impl Journal {
     /// Through `status`, which no webhook on Services is asked about.
     pub async fn write(&self, annotations: &journal::Patch) -> Result<Object, Error> {
         let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-        Ok(self.api.patch_status(NAME, &PatchParams::default(), &patch).await?)
+        Ok(self.api.patch_status(NAME, &PatchParams::default().validation_ignore(), &patch).await?)
     }
 
     async fn change(&self, key: &str) -> Result<Object, Error> {
