@@ -49,7 +49,7 @@ fn owners_and_newcomers_share_a_range_that_is_all_reserved() {
 #[test]
 fn a_controller_that_recreates_on_the_deleted_event_never_fails() {
     let install = Install::start("");
-    let watch = install.request("GET", "/api/v1/namespaces/default/services?watch=true");
+    let watch = install.request("GET", "/api/v1/namespaces/default/services?watch=true&resourceVersion=0");
     let lines = BufReader::new(watch.timeout(std::time::Duration::from_secs(600)).send().unwrap()).lines();
     let mut events = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
     let mut recreate = |service: &Value| {
