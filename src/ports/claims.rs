@@ -71,6 +71,11 @@ impl Claims {
         self.by_key.get(key).map(|tracked| &tracked.claim)
     }
 
+    /// False once another write of the same Service has taken one of its ports, which ends the claim on it.
+    pub fn is_intact(&self, key: &str) -> bool {
+        self.by_key.get(key).is_some_and(|tracked| tracked.open == tracked.claim.ports().count())
+    }
+
     /// The claims whose writes may yet take the port, or may have left it allocated.
     pub fn on(&self, port: i32) -> impl Iterator<Item = (&str, &Tracked)> {
         let keys = self.open.range((port, String::new())..(port.saturating_add(1), String::new()));

@@ -128,7 +128,8 @@ impl Planner<'_> {
         let service = &claim.service;
         // Two authors who type one port race as on stock Kubernetes.
         let was_given_away = |port: &i32| {
-            let gave = |rival: &Tracked| !rival.claim.is_for(service) && !rival.claim.typed.contains(port);
+            let is_first_pass = |rival: &Tracked| rival.claim.is_for(service) && !self.request.needs_ports();
+            let gave = |rival: &Tracked| !is_first_pass(rival) && !rival.claim.typed.contains(port);
             self.rivals(*port).any(|rival| gave(rival) && rival.binds(service, self.now))
         };
         let restored = claim.restored.iter().filter(|port| self.is_bound(**port));

@@ -147,7 +147,7 @@ impl Keeper {
             }
             if !dry_run && sent.is_none_or(|sent| !sent.has_ports_of(&claim)) {
                 self.requeue(ticket, review, "other writes took its ports first".into(), Duration::ZERO, now);
-            } else if ports.is_empty() || self.is_late(&review, now) {
+            } else if ports.is_empty() || self.has_lost_claim(&review, now) {
                 self.grant(ticket, review, facts, now);
             } else {
                 review.stage = Stage::Probing(facts);
@@ -190,13 +190,13 @@ impl Keeper {
         }
     }
 
-    fn is_late(&self, review: &Review, now: Now) -> bool {
-        review.attempt.claim.is_some() && review.promised < now.uptime
+    fn has_lost_claim(&self, review: &Review, now: Now) -> bool {
+        review.attempt.claim.as_ref().is_some_and(|key| review.promised < now.uptime || !self.claims.is_intact(key))
     }
 
     fn grant(&mut self, ticket: Ticket, review: Review, facts: Box<Facts>, now: Now) {
         self.slowest = self.slowest.max(now.uptime - review.sent);
-        if self.is_late(&review, now) {
+        if self.has_lost_claim(&review, now) {
             return self.requeue(ticket, review, BEHIND.into(), Duration::ZERO, now);
         }
         self.actions.push(Action::Answer { ticket, answer: Answer::Facts(facts), claim: review.attempt.claim });

@@ -50,7 +50,7 @@ impl World {
                 .filter(|used| used.name == name && used.released.is_none())
                 .copied()
                 .collect();
-            for used in held {
+            for used in &held {
                 let hold = Tenancy::held(usage(name, used.slot), Duration::from_secs(retention), mark.next());
                 self.edit(used.port, |record| record.put(hold));
             }
@@ -59,7 +59,7 @@ impl World {
             self.edit(port, |record| record.put(tenancy));
             self.mark(EDITED);
             // Replicas take a record that is ahead of them to mean that its writer has told the owner.
-            self.truth.owed.retain(|(_, owner, _)| *owner != name);
+            self.truth.owed.retain(|(_, owner, port)| *owner != name && held.iter().all(|used| used.port != *port));
             self.truth.reserve(port, name, retention, self.storage.revision, self.now);
         }
     }

@@ -65,7 +65,8 @@ impl World {
         };
         let is_told = |state: &State| {
             last(state).is_none_or(|last| {
-                write.asked.contains(&Some(last.port))
+                last.port == port
+                    || write.asked.contains(&Some(last.port))
                     || notes.iter().any(|note| note.contains(&format!("lost NodePort {}", last.port)))
             })
         };
@@ -184,7 +185,7 @@ impl World {
         };
         let uses = self.truth.states.iter().flat_map(|state| &state.0);
         let hidden = uses.filter(|used| {
-            (used.gained > from || used.gained <= only_listed)
+            (used.gained > from || (1..=only_listed).contains(&used.gained))
                 && used.released.is_some()
                 && used.changed <= to
                 && !is_recorded(used)

@@ -198,7 +198,7 @@ impl World {
             self.write(name, [Some(0); 2], Fate::Forged);
             self.run_for(500);
             self.write(name, [Some(0), None], Fate::Stored);
-            self.run_for(55_000);
+            self.run_for(70_000);
             if self.writes.last().is_some_and(|write| write.was_told_to_try_again) {
                 self.violate("Only stored writes count", "a forged review blocked a create".into());
             }
