@@ -187,6 +187,6 @@ impl ServiceRequest<'_> {
         let mut review: Value = serde_json::from_str(self.body).unwrap_or_default();
         let mut request = review.get_mut("request").map(Value::take).unwrap_or_default();
         let mut take = |key| request.as_object_mut().and_then(|fields| fields.remove(key)).unwrap_or_default();
-        CustomInput { object: take("object"), old_object: take("oldObject"), request }
+        CustomInput { object: take("object"), old_object: take("oldObject"), request, namespace: Value::Null }
     }
 }

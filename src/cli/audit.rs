@@ -72,7 +72,11 @@ fn remarks(Audited { inspection, .. }: &Audited) -> impl Iterator<Item = (&'stat
         .drifted_twins
         .iter()
         .map(|port| ("twins", format!("the twins on port {port} differ from the last-applied annotation")));
-    changes.chain(stale).chain(twins)
+    let held_back = inspection
+        .held_back
+        .iter()
+        .map(|change| ("held", format!("but for its quiet manager, a write would {change}")));
+    changes.chain(held_back).chain(stale).chain(twins)
 }
 
 fn as_text(audit: &Audit, totals: &Totals, by_namespace: &ByNamespace) -> anyhow::Result<String> {

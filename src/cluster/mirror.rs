@@ -15,20 +15,21 @@ use tokio::time::{Instant, interval, sleep, sleep_until};
 use super::api::Error;
 use super::memory::stream::{self, Change};
 use super::memory::{Allocator, RecordWatch};
+use super::registration::Coverage;
 use super::reporting::{Inventory, Summary};
-use super::{Namespaces, is_covered, lock};
-use crate::policy::{Policy, Scope};
+use super::{Namespaces, lock};
+use crate::policy::Policy;
 use crate::ports::journal::{Beat, EDITED};
 use crate::ports::timing::{MAX_LAG, RETRY};
 use crate::ports::{How, Position};
-use crate::service::{Service, ServiceName};
+use crate::service::{Namespace, Service, ServiceName};
 
 /// The least time between two listings of all Services that a change of policy or labels asks for.
 const RELIST_PAUSE: Duration = Duration::from_secs(3);
 
 pub struct Mirror {
     client: Client,
-    namespace: String,
+    coverage: ArcSwap<Coverage>,
     policy: Arc<ArcSwap<Policy>>,
     allocator: Arc<Allocator>,
     namespaces: Arc<Namespaces>,
@@ -40,13 +41,22 @@ pub struct Mirror {
 impl Mirror {
     pub(super) fn new(
         client: Client,
-        namespace: String,
+        coverage: Coverage,
         policy: Arc<ArcSwap<Policy>>,
         allocator: Arc<Allocator>,
         namespaces: Arc<Namespaces>,
     ) -> Self {
         let (inventory, outdated, listed) = Default::default();
-        Self { client, namespace, policy, allocator, namespaces, inventory, outdated, listed }
+        Self {
+            client,
+            coverage: ArcSwap::from_pointee(coverage),
+            policy,
+            allocator,
+            namespaces,
+            inventory,
+            outdated,
+            listed,
+        }
     }
 
     pub fn inventory(&self) -> MutexGuard<'_, Inventory> {
@@ -62,10 +72,15 @@ impl Mirror {
         self.outdated.notify_one();
     }
 
-    pub(super) fn relabelled(&self, namespace: &str, differs: &dyn Fn(&str) -> bool) {
-        if self.inventory().has_namespace(namespace)
-            && self.policy.load().scopes.iter().flat_map(Scope::namespace_keys).any(differs)
-        {
+    pub(super) fn namespace_changed(&self, old: &Namespace, new: &Namespace) {
+        if self.inventory().has_namespace(&new.name) && self.policy.load().tells_apart(old, new) {
+            self.judge_again();
+        }
+    }
+
+    pub fn set_coverage(&self, coverage: Coverage) {
+        if **self.coverage.load() != coverage {
+            self.coverage.store(Arc::new(coverage));
             self.judge_again();
         }
     }
@@ -73,12 +88,15 @@ impl Mirror {
     /// Any failure starts it all anew, because etcd may have been restored meanwhile.
     pub(super) async fn run(self: Arc<Self>) {
         self.namespaces.until_listed().await;
+        let mut pause = RETRY;
         loop {
+            let started = Instant::now();
             let result = self.catch_up_and_follow().await;
             self.allocator.tell(|keeper, now| keeper.interrupt(now));
             if let Err(error) = result {
                 tracing::warn!(%error, "can't follow the Services; starting anew");
-                sleep(RETRY).await;
+                pause = if started.elapsed() > MAX_LAG { RETRY } else { (2 * pause).min(5 * RETRY) };
+                sleep(pause).await;
             }
         }
     }
@@ -174,11 +192,12 @@ impl Mirror {
                 );
             }
         };
-        let settings = policy.select(&service.metadata, self.namespaces.cached(object.namespace()).as_deref()).settings;
+        let namespace = self.namespaces.cached(object.namespace());
+        let settings = policy.select(&service.metadata, namespace.as_deref()).settings;
         if change.how == How::Deleted {
             self.inventory().remove(&service.name());
         } else {
-            let summary = Summary::of(&service, &policy, settings, is_covered(&service.name(), &self.namespace));
+            let summary = Summary::of(&service, &policy, namespace.as_deref(), &self.coverage.load());
             self.inventory().insert(summary);
         }
         let sighting = change.sighting(&service, &policy, settings);

@@ -24,7 +24,7 @@ pub use tasks::Tasks;
 
 use crate::policy::Policy;
 use crate::ports::timing::MAX_LAG;
-use crate::service::ServiceName;
+use registration::Coverage;
 
 /// A replica's connection to the cluster.
 pub struct Cluster {
@@ -36,12 +36,6 @@ pub struct Cluster {
     pub namespaces: Arc<Namespaces>,
 }
 
-/// Whether the shipped registration shows a Service to the webhook.
-fn is_covered(service: &ServiceName, own_namespace: &str) -> bool {
-    let is_api_server = service.namespace == "default" && service.name == "kubernetes";
-    !is_api_server && service.namespace != "kube-system" && service.namespace != own_namespace
-}
-
 /// A panic in one review must not fail the next.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -51,10 +45,15 @@ impl Cluster {
     pub fn start(client: Client, namespace: String, policy: Arc<ArcSwap<Policy>>, tasks: &mut Tasks) -> Self {
         let allocator = Allocator::start(&client, &namespace, tasks);
         let namespaces = Arc::new(Namespaces::new(client.clone()));
-        let mirror =
-            Arc::new(Mirror::new(client.clone(), namespace.clone(), policy, allocator.clone(), namespaces.clone()));
+        let mirror = Arc::new(Mirror::new(
+            client.clone(),
+            Coverage::as_shipped(&namespace),
+            policy,
+            allocator.clone(),
+            namespaces.clone(),
+        ));
         let observer = mirror.clone();
-        tasks.spawn("Namespaces", namespaces.clone().watch(move |name, differs| observer.relabelled(name, differs)));
+        tasks.spawn("Namespaces", namespaces.clone().watch(move |old, new| observer.namespace_changed(old, new)));
         tasks.spawn("Services", mirror.clone().run());
         Self { client, namespace, allocator, mirror, namespaces }
     }

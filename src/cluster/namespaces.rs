@@ -1,4 +1,4 @@
-//! The labels of Namespaces, which scopes select on.
+//! The Namespaces, which scopes select on and custom rules may read.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use futures_util::StreamExt;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1;
 use kube::api::ListParams;
 use kube::runtime::watcher::Event;
 use kube::{Api, Client, ResourceExt};
@@ -15,29 +15,29 @@ use tokio::sync::SetOnce;
 use super::api::{self, Error};
 use super::lock;
 use crate::policy::Policy;
-use crate::service::StringMap;
+use crate::service::Namespace;
 use crate::service::names::is_dns_label;
 
-pub type Labels = Arc<StringMap<'static>>;
-pub type LabelsByName = HashMap<String, Labels>;
+pub type ByName = HashMap<String, Arc<Namespace>>;
 
-fn labels_of(namespace: &Namespace) -> Labels {
-    Arc::new(namespace.labels().iter().collect())
+fn outline(namespace: &v1::Namespace) -> Arc<Namespace> {
+    Arc::new(Namespace::new(&namespace.name_any(), namespace.labels().clone(), namespace.annotations().clone()))
 }
 
 /// Reads Namespaces only if the policy needs them, so that listing Services is enough of a right.
-pub async fn read_namespaces(client: &Client, policy: &Policy) -> Result<LabelsByName, Error> {
-    let mut namespaces = LabelsByName::default();
-    if policy.reads_namespace_labels() {
-        let add = |page: Vec<Namespace>, _| namespaces.extend(page.iter().map(|one| (one.name_any(), labels_of(one))));
+pub async fn read_namespaces(client: &Client, policy: &Policy) -> Result<ByName, Error> {
+    let mut namespaces = ByName::default();
+    if policy.reads_namespaces() {
+        let add =
+            |page: Vec<v1::Namespace>, _| namespaces.extend(page.iter().map(|one| (one.name_any(), outline(one))));
         api::list(&Api::all(client.clone()), ListParams::default(), add).await?;
     }
     Ok(namespaces)
 }
 
 pub struct Namespaces {
-    api: Api<Namespace>,
-    labels: Mutex<LabelsByName>,
+    api: Api<v1::Namespace>,
+    by_name: Mutex<ByName>,
     listed: SetOnce<()>,
     /// The first and the latest of a run of failures.
     failures: Mutex<Option<(Instant, Instant)>>,
@@ -48,20 +48,20 @@ const RECOVERY: Duration = Duration::from_secs(8);
 
 impl Namespaces {
     pub(super) fn new(client: Client) -> Self {
-        Self { api: Api::all(client), labels: Mutex::default(), listed: SetOnce::new(), failures: Mutex::default() }
+        Self { api: Api::all(client), by_name: Mutex::default(), listed: SetOnce::new(), failures: Mutex::default() }
     }
 
-    pub fn cached(&self, name: &str) -> Option<Labels> {
-        lock(&self.labels).get(name).cloned()
+    pub fn cached(&self, name: &str) -> Option<Arc<Namespace>> {
+        lock(&self.by_name).get(name).cloned()
     }
 
     /// For creates, which often follow the namespace's own by a moment.
-    pub async fn read(&self, name: &str) -> Result<Labels, Error> {
+    pub async fn read(&self, name: &str) -> Result<Arc<Namespace>, Error> {
         // The name comes from a review, and goes into a URL.
         if !is_dns_label(name) {
-            return Ok(Labels::default());
+            return Ok(Arc::default());
         }
-        Ok(self.api.get_opt(name).await?.as_ref().map(labels_of).unwrap_or_default())
+        Ok(self.api.get_opt(name).await?.as_ref().map(outline).unwrap_or_default())
     }
 
     pub(super) async fn until_listed(&self) {
@@ -73,26 +73,24 @@ impl Namespaces {
         run.map_or(Duration::ZERO, |(first, _)| first.elapsed())
     }
 
-    /// `changed` gets a namespace's name, and a test for whether a label differs from before.
-    pub(super) async fn watch(self: Arc<Self>, changed: impl Fn(&str, &dyn Fn(&str) -> bool)) {
+    /// `changed` gets a Namespace as it was, and as it is.
+    pub(super) async fn watch(self: Arc<Self>, changed: impl Fn(&Namespace, &Namespace)) {
         let mut events = pin!(api::watch(self.api.clone(), None));
-        let mut unseen = LabelsByName::default();
+        let mut unseen = ByName::default();
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => unseen = lock(&self.labels).clone(),
+                Ok(Event::Init) => unseen = lock(&self.by_name).clone(),
                 Ok(Event::InitApply(namespace) | Event::Apply(namespace)) => {
-                    let (name, labels) = (namespace.name_any(), labels_of(&namespace));
-                    unseen.remove(&name);
-                    let previous = lock(&self.labels).insert(name.clone(), labels.clone());
-                    changed(&name, &|key| {
-                        previous.as_ref().is_none_or(|previous| previous.get(key) != labels.get(key))
-                    });
+                    let namespace = outline(&namespace);
+                    unseen.remove(&namespace.name);
+                    let previous = lock(&self.by_name).insert(namespace.name.clone(), namespace.clone());
+                    changed(&previous.unwrap_or_default(), &namespace);
                 }
                 Ok(Event::InitDone) => {
-                    lock(&self.labels).retain(|name, _| unseen.remove(name).is_none());
+                    lock(&self.by_name).retain(|name, _| unseen.remove(name).is_none());
                     let _ = self.listed.set(());
                 }
-                Ok(Event::Delete(namespace)) => drop(lock(&self.labels).remove(&namespace.name_any())),
+                Ok(Event::Delete(namespace)) => drop(lock(&self.by_name).remove(&namespace.name_any())),
                 Err(_) => {
                     let now = Instant::now();
                     let first = now - self.failing_for();

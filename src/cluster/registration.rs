@@ -1,11 +1,13 @@
 //! Completes the two webhook configurations: their `caBundle`, and their `rules` once a
 //! replica can answer. It never creates one, so deleting them is final.
 
+use std::collections::BTreeSet;
 use std::pin::Pin;
 
 use futures_util::{Stream, StreamExt, stream};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use serde::Deserialize;
@@ -14,6 +16,7 @@ use serde_json::{Value, json};
 
 use super::api::{self, Kind};
 use super::{Error, secret};
+use crate::service::{Metadata, NAMESPACE_NAME_LABEL};
 
 /// Of both configurations, and of the Service in front of the replicas.
 pub const NAME: &str = "portkeeper";
@@ -52,6 +55,8 @@ struct Webhook {
     #[serde(default)]
     rules: Vec<IgnoredAny>,
     client_config: ClientConfig,
+    #[serde(default)]
+    namespace_selector: LabelSelector,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +64,23 @@ struct Webhook {
 struct ClientConfig {
     #[serde(default)]
     ca_bundle: ByteString,
+}
+
+/// Which Services the webhook is shown.
+#[derive(PartialEq)]
+pub struct Coverage {
+    excluded_namespaces: BTreeSet<String>,
+}
+
+impl Coverage {
+    pub fn as_shipped(own_namespace: &str) -> Self {
+        Self { excluded_namespaces: ["kube-system", own_namespace].map(str::to_owned).into() }
+    }
+
+    pub fn includes(&self, service: &Metadata) -> bool {
+        let is_api_server = (&*service.namespace, &*service.name) == ("default", "kubernetes");
+        !is_api_server && !self.excluded_namespaces.contains(&*service.namespace)
+    }
 }
 
 /// The configurations that exist.
@@ -88,6 +110,18 @@ impl Registration {
             .map(|webhook| &webhook.client_config.ca_bundle.0[..])
             .find(|bundle| !bundle.is_empty())
             .unwrap_or_default()
+    }
+
+    pub fn coverage(&self, own_namespace: &str) -> Coverage {
+        let mut coverage = Coverage::as_shipped(own_namespace);
+        let requirements =
+            self.webhooks().flat_map(|webhook| webhook.namespace_selector.match_expressions.iter().flatten());
+        let exclusions = requirements
+            .filter(|requirement| requirement.key == NAMESPACE_NAME_LABEL && requirement.operator == "NotIn");
+        coverage
+            .excluded_namespaces
+            .extend(exclusions.flat_map(|exclusion| exclusion.values.iter().flatten().cloned()));
+        coverage
     }
 
     pub fn lacks_rules(&self) -> bool {

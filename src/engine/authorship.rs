@@ -45,38 +45,56 @@ impl<'a> Authorship<'a> {
         for port in last_applied.iter().chain(manifest).flat_map(|service| &service.spec.ports) {
             add(port.key(), !port.target.is_absent() && !port.target_defaulted, port.app_protocol.is_some());
         }
-        // Only an applier's fields are proof: other managers also own the defaults.
-        for manager in appliers(self.write.service) {
-            for (key, fields) in manager.fields.spec.ports {
-                if let Some(Ok(key)) = key.strip_prefix("k:").map(serde_json::from_str) {
-                    add(key, fields.target.is_some(), fields.app_protocol.is_some());
-                }
-            }
+        // Only an applier's fields are proof of what is absent: other managers also own the defaults.
+        let (appliers, others): (Vec<_>, Vec<_>) = managers(self.write.service).partition(Manager::is_applier);
+        for (key, fields) in appliers.iter().flat_map(Manager::ports) {
+            add(key, fields.target.is_some(), fields.app_protocol.is_some());
+        }
+        // But one that owns a port's target and not the port itself has edited it since.
+        for (key, fields) in others.iter().flat_map(Manager::ports).filter(|(_, fields)| fields.whole.is_none()) {
+            typed.entry(key).and_modify(|typed| typed.target |= fields.target.is_some());
         }
         typed
     }
 }
 
-fn appliers(service: &Service) -> impl Iterator<Item = Manager> {
-    let managers: Option<Vec<Manager>> = service.managed_fields();
-    managers.into_iter().flatten().filter(|manager| manager.operation == Some(Operation::Apply))
+fn managers(service: &Service) -> impl Iterator<Item = Manager> {
+    service.managed_fields::<Vec<Manager>>().into_iter().flatten()
+}
+
+/// How one of the named managers wrote the port's nodePort or targetPort, if it did so last.
+pub fn sender_of(service: &Service, port: &Port, names: &[String]) -> Option<Operation> {
+    let has_sent = |manager: &Manager| {
+        manager
+            .ports()
+            .any(|(key, fields)| key == port.key() && (fields.node_port.is_some() || fields.target.is_some()))
+    };
+    managers(service).find(|manager| names.contains(&manager.manager) && has_sent(manager))?.operation
+}
+
+/// A manager other than the writer that keeps a port in the Service.
+pub fn co_owner(write: &Write, port: PortKey) -> Option<String> {
+    let Writer::Manager(writer) = write.writer else { return None };
+    let owns = |manager: &Manager| manager.ports().any(|(key, _)| key == port);
+    let (own, others): (Vec<_>, Vec<_>) =
+        managers(write.service).partition(|manager| manager.is_applier() && manager.manager == writer);
+    others.into_iter().find(owns).map(|other| other.manager).filter(|_| !own.is_empty() && !own.iter().any(owns))
 }
 
 /// The places of a stored Service whose node ports some client sent. What a webhook or the
 /// API server filled in has no manager.
 pub fn typed_node_ports(service: &Service) -> HashSet<Slot> {
-    let managers: Vec<Manager> = service.managed_fields().unwrap_or_default();
-    let specs = || managers.iter().map(|manager| &manager.fields.spec);
-    let typed = specs().flat_map(|spec| &spec.ports).filter(|(_, fields)| fields.node_port.is_some());
-    let keys: HashSet<PortKey> =
-        typed.filter_map(|(key, _)| serde_json::from_str(key.strip_prefix("k:")?).ok()).collect();
+    let managers: Vec<Manager> = managers(service).collect();
+    let typed = managers.iter().flat_map(Manager::ports).filter(|(_, fields)| fields.node_port.is_some());
+    let keys: HashSet<PortKey> = typed.map(|(key, _)| key).collect();
     let ports = service.spec.ports.iter().enumerate().filter(|(_, port)| keys.contains(&port.key()));
-    let health_check = specs().any(|spec| spec.health_check.is_some()).then_some(Slot::HealthCheck);
+    let health_check =
+        managers.iter().any(|manager| manager.fields.spec.health_check.is_some()).then_some(Slot::HealthCheck);
     ports.map(|(index, _)| Slot::Port(index)).chain(health_check).collect()
 }
 
 pub fn is_server_side_apply(write: &Write) -> bool {
-    matches!(write.writer, Writer::Manager(name) if appliers(write.service).any(|applier| applier.manager == name))
+    matches!(write.writer, Writer::Manager(name) if managers(write.service).any(|manager| manager.is_applier() && manager.manager == name))
 }
 
 #[derive(Deserialize)]
@@ -88,8 +106,22 @@ struct Manager {
     fields: OwnedFields,
 }
 
+impl Manager {
+    fn is_applier(&self) -> bool {
+        self.operation == Some(Operation::Apply)
+    }
+
+    fn ports(&self) -> impl Iterator<Item = (PortKey, &OwnedPort)> {
+        self.fields
+            .spec
+            .ports
+            .iter()
+            .filter_map(|(key, fields)| Some((serde_json::from_str(key.strip_prefix("k:")?).ok()?, fields)))
+    }
+}
+
 #[derive(Deserialize, PartialEq)]
-enum Operation {
+pub enum Operation {
     Apply,
     Update,
 }
@@ -110,6 +142,8 @@ struct OwnedSpec {
 
 #[derive(Deserialize)]
 struct OwnedPort {
+    #[serde(rename = ".")]
+    whole: Option<IgnoredAny>,
     #[serde(rename = "f:targetPort")]
     target: Option<IgnoredAny>,
     #[serde(rename = "f:nodePort")]

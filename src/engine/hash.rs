@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-use crate::policy::Settings;
+use crate::policy::{Keys, Settings};
 use crate::service::{Allocated, Canonical, Service, Spec, StringMap};
 
 pub const ANNOTATION: &str = "portkeeper.io/hash";
@@ -18,27 +18,30 @@ struct Intent<'s> {
 /// The entries of a map that count.
 struct Kept<'s> {
     map: &'s StringMap<'s>,
-    settings: &'s Settings,
+    ignored: &'s [&'s Keys],
     is_bookkeeping: fn(&str) -> bool,
 }
 
 impl Serialize for Kept<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let is_ignored =
-            |key| (self.is_bookkeeping)(key) || self.settings.hash_ignore.iter().any(|pattern| pattern.matches(key));
+        let is_ignored = |key| (self.is_bookkeeping)(key) || self.ignored.iter().any(|keys| keys.contains(key));
         serializer.collect_map(self.map.iter().filter(|(key, _)| !is_ignored(key)))
     }
 }
 
 /// The hash of a Service that has its defaults applied.
 pub fn compute(service: &Service, settings: &Settings) -> String {
+    without(service, &[&settings.tracking_keys, &settings.hash_ignore])
+}
+
+fn without(service: &Service, ignored: &[&Keys]) -> String {
     let intent = Intent {
         annotations: Kept {
             map: &service.metadata.annotations,
-            settings,
+            ignored,
             is_bookkeeping: |key| key.starts_with("portkeeper.io/") || key.contains("last-applied"),
         },
-        labels: Kept { map: &service.metadata.labels, settings, is_bookkeeping: |_| false },
+        labels: Kept { map: &service.metadata.labels, ignored, is_bookkeeping: |_| false },
         spec: Canonical(&service.spec, Allocated::Omit),
     };
     let mut json = Vec::with_capacity(1024 + 80 * service.spec.ports.len());
@@ -49,6 +52,9 @@ pub fn compute(service: &Service, settings: &Settings) -> String {
 
 /// Whether the Service carries a hash that isn't its own, as after a write that passed no webhook.
 pub fn is_stale(service: &Service, settings: &Settings) -> bool {
-    settings.hash_enabled
-        && service.metadata.annotations.get(ANNOTATION).is_some_and(|stored| stored != compute(service, settings))
+    let stored = service.metadata.annotations.get(ANNOTATION).filter(|_| settings.hash_enabled);
+    // Release 0.1.0 counted the tracking keys.
+    stored.is_some_and(|stored| {
+        stored != compute(service, settings) && stored != without(service, &[&settings.hash_ignore])
+    })
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{CustomInput, Draft, Facts, Finding, Stage, Write, Writer, hash, twins};
 use crate::policy::{Policy, Settings};
-use crate::service::Service;
+use crate::service::{Namespace, Service};
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -12,6 +12,8 @@ pub struct Inspection {
     pub findings: Vec<Finding>,
     /// What the next write would change, beside the hash.
     pub changes: Vec<String>,
+    /// What it would change but for the quiet manager that writes the Service.
+    pub held_back: Vec<String>,
     pub stale_hash: bool,
     /// Twinned port numbers that differ from the last-applied annotation.
     pub drifted_twins: Vec<i32>,
@@ -19,7 +21,7 @@ pub struct Inspection {
 
 impl Inspection {
     /// `service` was read on its own, and has its defaults applied.
-    pub fn of(service: &Service, policy: &Policy, settings: &Settings) -> Self {
+    pub fn of(service: &Service, policy: &Policy, settings: &Settings, namespace: Option<&Namespace>) -> Self {
         let write = Write { service, old: Some(service), writer: Writer::Unknown, stage: Stage::Stored };
         if write.is_exempt() {
             return Self::default();
@@ -27,17 +29,25 @@ impl Inspection {
         let mut draft = Draft::new(write, policy, settings);
         let findings = draft.decide(Facts::default(), |draft| {
             let object: Value = serde_json::from_str(service.source).unwrap_or_default();
-            CustomInput::offline(draft, object.clone(), object)
+            CustomInput::offline(draft, object.clone(), object, namespace)
         });
+        let changes = |draft: &Draft| {
+            draft.edits().iter().filter(|edit| edit.is_substantial()).map(ToString::to_string).collect()
+        };
         Self {
             findings,
-            changes: draft.edits().iter().filter(|edit| edit.is_substantial()).map(ToString::to_string).collect(),
-            stale_hash: hash::is_stale(service, settings),
+            changes: changes(&draft),
+            held_back: if draft.is_quiet { changes(&Draft::begin(write, policy, settings, false)) } else { Vec::new() },
+            stale_hash: !draft.is_quiet && hash::is_stale(service, settings),
             drifted_twins: twins::drift(service),
         }
     }
 
     pub fn is_clean(&self) -> bool {
-        self.findings.is_empty() && self.changes.is_empty() && !self.stale_hash && self.drifted_twins.is_empty()
+        self.findings.is_empty()
+            && self.changes.is_empty()
+            && self.held_back.is_empty()
+            && !self.stale_hash
+            && self.drifted_twins.is_empty()
     }
 }

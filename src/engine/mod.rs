@@ -15,6 +15,7 @@ pub mod node_ports;
 mod profile;
 mod protocols;
 mod rules;
+mod slide;
 mod twins;
 
 pub use authorship::typed_node_ports;
@@ -30,6 +31,7 @@ use crate::policy::{Level, Mode, Policy, Rule, Settings};
 use crate::service::Service;
 use authorship::Authorship;
 use profile::Requested;
+use slide::Slide;
 
 /// Where a Service is being judged, which decides what can be known about it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,14 +82,36 @@ pub struct Draft<'a> {
     /// What to tell the user beside the findings.
     pub notes: Vec<String>,
     service: Service<'a>,
+    /// A quiet manager writes the Service, and can't live with anything that it didn't plan.
+    is_quiet: bool,
+    slide: Option<Slide>,
     profile: Result<Option<Requested<'a>>, profile::BadRequest>,
 }
 
 impl<'a> Draft<'a> {
     /// Makes every change that needs no cluster, up to those in [`Draft::decide`].
     pub fn new(write: Write<'a>, policy: &'a Policy, settings: &'a Settings) -> Self {
+        let is_quiet = write
+            .service
+            .metadata
+            .managers
+            .iter()
+            .any(|manager| settings.quiet_managers.iter().any(|quiet| *quiet == **manager));
+        Self::begin(write, policy, settings, is_quiet)
+    }
+
+    fn begin(write: Write<'a>, policy: &'a Policy, settings: &'a Settings, is_quiet: bool) -> Self {
         let profile = Requested::resolve(write.service, policy, settings);
-        let mut draft = Self { write, policy, settings, notes: Vec::new(), service: write.service.clone(), profile };
+        let mut draft = Self {
+            write,
+            policy,
+            settings,
+            notes: Vec::new(),
+            service: write.service.clone(),
+            is_quiet,
+            slide: None,
+            profile,
+        };
         // In observe mode the validator is shown a Service that the mutator left alone.
         if !write.is_exempt() && (write.stage != Stage::Validating || settings.mode == Mode::Observe) {
             draft.mutate();
@@ -100,6 +124,18 @@ impl<'a> Draft<'a> {
         if let Some(note) = twins::repair(&mut service.spec.ports, write) {
             self.notes.push(note);
         }
+        if self.is_quiet {
+            self.slide = slide::repair(&mut service.spec.ports, write, self.settings);
+        } else {
+            self.fill();
+        }
+        if let Some(old) = self.write.old {
+            node_ports::inherit(&mut self.service.spec, &old.spec);
+        }
+    }
+
+    fn fill(&mut self) {
+        let Self { write, service, .. } = self;
         filled::recall(&mut service.spec.ports, write);
         let authorship = Authorship::new(*write);
         match &self.profile {
@@ -109,9 +145,6 @@ impl<'a> Draft<'a> {
         }
         let requested = self.profile.as_ref().ok().and_then(Option::as_ref);
         app_protocol::fill(service, self.settings, requested, &authorship);
-        if let Some(old) = write.old {
-            node_ports::inherit(&mut service.spec, &old.spec);
-        }
     }
 
     /// The Service with the changes so far.
@@ -161,6 +194,9 @@ impl<'a> Draft<'a> {
     /// Makes the last changes: twins share their port, and our annotations are stamped.
     fn finish(&mut self) {
         node_ports::share_between_twins(&mut self.service.spec);
+        if self.is_quiet {
+            return;
+        }
         let filled = filled::describe(&self.service.spec.ports);
         let hash = self.settings.hash_enabled.then(|| hash::compute(&self.service, self.settings));
         let metadata = &mut self.service.metadata;

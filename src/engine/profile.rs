@@ -103,7 +103,12 @@ impl<'a> Requested<'a> {
         let mut unmatched = Vec::new();
         for port in ports.iter_mut().filter(|port| port.filled.port == Mark::Author) {
             match self.listener_behind(port).filter(|_| !by_name_only) {
-                Some(listener) => drop(served.insert(listener.key())),
+                Some(listener) => {
+                    served.insert(listener.key());
+                    if port.filled.target == Mark::Ours {
+                        port.filled.target = Mark::Author;
+                    }
+                }
                 None => unmatched.push(port),
             }
         }
@@ -114,11 +119,14 @@ impl<'a> Requested<'a> {
                 continue;
             };
             let target = Target::Number(listener.key().port);
-            let is_default =
-                || port.target == Target::Number(port.port) && !authorship.of(port).is_some_and(|typed| typed.target);
-            if port.target != target && (by_name_only || is_default() || port.filled.target == Mark::Uncertain) {
+            // The API server fills an absent target with the port's number, so only an apply shows that it was.
+            let is_absent =
+                || port.target == Target::Number(port.port) && authorship.of(port).is_some_and(|typed| !typed.target);
+            if port.target != target && (by_name_only || is_absent() || port.filled.target != Mark::Author) {
                 port.filled.target = Mark::Ours;
                 port.target = target;
+            } else if port.filled.target == Mark::Ours {
+                port.filled.target = Mark::Author;
             }
             served.insert(listener.key());
         }
@@ -197,6 +205,7 @@ fn shape(port: &mut Port, listener: &Listener) {
 }
 
 /// Hands over what the author has typed since we filled it, and undoes our aim of the rest.
+/// Those keep their mark, which shows that they had no target.
 fn release(ports: &mut [Port], authorship: &Authorship) {
     for port in ports.iter_mut().filter(|port| port.filled.port != Mark::Author || port.filled.target != Mark::Author) {
         let typed = authorship.of(port);
@@ -204,10 +213,10 @@ fn release(ports: &mut [Port], authorship: &Authorship) {
             port.filled.port = Mark::Author;
         }
         if port.filled.target == Mark::Ours {
-            if !typed.is_some_and(|typed| typed.target) {
-                port.target = Target::Number(port.port);
+            match typed.is_some_and(|typed| typed.target) {
+                true => port.filled.target = Mark::Author,
+                false => port.target = Target::Number(port.port),
             }
-            port.filled.target = Mark::Author;
         }
     }
 }

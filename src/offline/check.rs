@@ -9,7 +9,7 @@ use super::manifests::{Manifest, Manifests};
 use crate::document::FileError;
 use crate::engine::{CustomInput, Draft, Facts, Finding, Move, Stage, Write, Writer, hash, is_denied};
 use crate::policy::{Mode, Policy, Selection};
-use crate::service::{Service, ServiceName, Unknown};
+use crate::service::{Namespace, Service, ServiceName, Unknown};
 use crate::text::quoted;
 
 #[derive(Serialize)]
@@ -140,8 +140,12 @@ impl<'c> Context<'c> {
     }
 
     fn select(&self, service: &Service) -> Selection<'c> {
-        let namespace = &*service.metadata.namespace;
-        self.policy.select(&service.metadata, self.new.namespaces.get(namespace).or(self.old.namespaces.get(namespace)))
+        self.policy.select(&service.metadata, self.namespace_of(service))
+    }
+
+    fn namespace_of(&self, service: &Service) -> Option<&'c Namespace> {
+        let name = &*service.metadata.namespace;
+        self.new.namespaces.get(name).or(self.old.namespaces.get(name))
     }
 
     fn draft<'d>(&'d self, service: &'d Service<'d>, old: Option<&'d Service<'d>>) -> Draft<'d> {
@@ -171,7 +175,12 @@ impl<'c> Context<'c> {
         let mut draft = self.draft(&service, old);
         let tree = |manifest: &Manifest| serde_json::from_str(&manifest.json).unwrap_or_default();
         let findings = draft.decide(Facts::default(), |draft| {
-            CustomInput::offline(draft, tree(manifest), previous.map(tree).unwrap_or_default())
+            CustomInput::offline(
+                draft,
+                tree(manifest),
+                previous.map(tree).unwrap_or_default(),
+                self.namespace_of(&service),
+            )
         });
         let undecided_scope = self.select(&service).undecided;
         if let Some(scope) = undecided_scope {
@@ -181,6 +190,11 @@ impl<'c> Context<'c> {
                 quoted(scope)
             );
             notes.push(note(line, message));
+        }
+        if self.policy.has_namespace_rules() && self.namespace_of(&service).is_none() {
+            let namespace = quoted(&service.metadata.namespace);
+            notes
+                .push(note(line, format!("namespaceObject has only its name; add Namespace {namespace} to the input")));
         }
         notes.extend(draft.notes.iter().map(|message| note(line, message.clone())));
         let edits = draft.edits();

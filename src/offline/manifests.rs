@@ -7,15 +7,13 @@ use foldhash::HashMap;
 use walkdir::WalkDir;
 
 use crate::document::{Dialect, FileError, Node, Source};
-use crate::policy::NAMESPACE_NAME_LABEL;
-use crate::service::{Service, StringMap};
+use crate::service::{Namespace, Service};
 use crate::text::quoted;
 
 #[derive(Default)]
 pub struct Manifests {
     pub(super) services: Vec<Manifest>,
-    /// The labels of each Namespace document.
-    pub(super) namespaces: HashMap<String, StringMap<'static>>,
+    pub(super) namespaces: HashMap<String, Namespace>,
 }
 
 pub(super) struct Manifest {
@@ -129,13 +127,11 @@ impl Manifests {
     fn add_namespace(&mut self, node: &Node) {
         let field = |key| node.get("metadata")?.get(key);
         let Some(name) = field("name").and_then(Node::as_str) else { return };
-        let labels = field("labels")
-            .map(Node::entries)
-            .unwrap_or_default()
-            .iter()
-            .filter(|(key, _)| key != NAMESPACE_NAME_LABEL);
-        let labels = labels.map(|(key, value)| (&**key, value.as_str().unwrap_or_default()));
-        self.namespaces.insert(name.to_owned(), labels.chain([(NAMESPACE_NAME_LABEL, name)]).collect());
+        let texts = |key| {
+            let entries = field(key).map(Node::entries).unwrap_or_default().iter();
+            entries.map(|(key, value)| (key.to_string(), value.as_str().unwrap_or_default().to_owned()))
+        };
+        self.namespaces.insert(name.to_owned(), Namespace::new(name, texts("labels"), texts("annotations")));
     }
 }
 

@@ -1,6 +1,43 @@
 # The defaults. A policy file is laid over this one, which has the same format.
 retention: 7d
 
+# The Terraform provider's typed resources, and its kubernetes_manifest.
+quietManagers: [HashiCorp, Terraform]
+
+# What deployment tools and balancers add by themselves. A policy's list adds to this one.
+hash:
+  ignore:
+    # Helm, Argo CD, Flux, kubectl's ApplySets, kpt, kapp, Fleet and Rancher
+    - app.kubernetes.io/managed-by
+    - meta.helm.sh/*
+    - argocd.argoproj.io/tracking-id
+    - argocd.argoproj.io/installation-id
+    - argocd.argoproj.io/instance
+    - kustomize.toolkit.fluxcd.io/name
+    - kustomize.toolkit.fluxcd.io/namespace
+    - helm.toolkit.fluxcd.io/name
+    - helm.toolkit.fluxcd.io/namespace
+    - applyset.kubernetes.io/part-of
+    - config.k8s.io/owning-inventory
+    - kapp.k14s.io/*
+    - objectset.rio.cattle.io/*
+    - field.cattle.io/publicEndpoints
+    # MetalLB, kube-vip, DigitalOcean and OpenShift
+    - metallb.io/ip-allocated-from-pool
+    - metallb.universe.tf/ip-allocated-from-pool
+    - kube-vip.io/vipHost
+    - kubernetes.digitalocean.com/load-balancer-id
+    - service.alpha.openshift.io/serving-cert-signed-by
+    - service.beta.openshift.io/serving-cert-signed-by
+    # GKE
+    - cloud.google.com/neg-status
+    - networking.gke.io/target-pool
+    - service.kubernetes.io/backend-service
+    - service.kubernetes.io/firewall-rule*
+    - service.kubernetes.io/healthcheck
+    - service.kubernetes.io/tcp-forwarding-rule*
+    - service.kubernetes.io/udp-forwarding-rule*
+
 appProtocols:
   - {value: mysql, names: [mysql, mariadb, tcp-mysql], ports: [3306]}
   # Jaeger's HTTP port is also named "query", so the name alone is not enough.

@@ -116,16 +116,19 @@ catalog! {
         "The API server admits this on update but refuses it on create, so the Service couldn't be restored from a backup.";
     AppProtocolTransport "app-protocol-transport" Deny Service
         "A TCP-only appProtocol, such as mysql, on UDP or SCTP"
-        "Either the protocol or the appProtocol is wrong. `http` and `https` are allowed on UDP, for HTTP/3.";
+        "Either the protocol or the appProtocol is wrong. `http` and `https` are allowed on UDP, for HTTP/3, and `mssql` on 1434, for the SQL Server Browser.";
     NodePortTaken "node-port-taken" Deny Cluster
         "A nodePort that another Service holds"
-        "The API server refuses it without saying who holds it. portkeeper confirms the holder with a live read, and says whether it is terminating.";
+        "The API server refuses it without saying who holds it. portkeeper names it, and says whether it is terminating.";
     NodePortPool "node-port-pool" Deny Service
         "A typed nodePort outside the scope's pool or inside another's, or a full pool"
         "Omit the nodePort to draw from the pool. Ports that a Service held before the pool existed stay, and `audit` only warns of them.";
     ProfileRequest "profile-request" Deny Service
         "An unknown profile or a malformed listener"
         "The Service would go without the ports it asked for. The message lists the valid choices.";
+    PortSlide "port-slide" Deny Service
+        "Terraform's `kubernetes_manifest` sends a port the nodePort or targetPort of the one that stood in its place"
+        "It resends them by position in the list, and fails on a repaired result. Type the values in the message, or add and remove ports only at the end.";
     NodePortMoved "node-port-moved" Warn Service
         "A surviving port changes its nodePort"
         "Firewalls and external balancers still point at the old number.";

@@ -24,6 +24,8 @@ macro_rules! with_settings {
             /// How long a port stays reserved after a Service gives it up, such as 7d or 12h.
             pub retention: Option<String>,
             pub hash: Option<HashFile>,
+            /// Field managers whose Services gain nothing but their node ports.
+            pub quiet_managers: Option<Vec<String>>,
             /// When to fill an appProtocol. Replaces the built-in entries; the first match wins.
             pub app_protocols: Option<Vec<AppProtocol>>,
             /// Addresses and CIDR ranges that the external-ips rule accepts.
@@ -41,6 +43,7 @@ macro_rules! with_settings {
                     mode: self.mode,
                     retention: self.retention.as_deref(),
                     hash: self.hash.as_ref(),
+                    quiet_managers: self.quiet_managers.as_deref(),
                     app_protocols: self.app_protocols.as_deref(),
                     allowed_external_ips: self.allowed_external_ips.as_deref(),
                     allowed_types: self.allowed_types.as_deref(),
@@ -55,6 +58,7 @@ pub(super) struct Overrides<'f> {
     pub mode: Option<Mode>,
     pub retention: Option<&'f str>,
     pub hash: Option<&'f HashFile>,
+    pub quiet_managers: Option<&'f [String]>,
     pub app_protocols: Option<&'f [AppProtocol]>,
     pub allowed_external_ips: Option<&'f [String]>,
     pub allowed_types: Option<&'f [ServiceType]>,
@@ -64,7 +68,7 @@ with_settings! {
     /// A portkeeper policy. Every key is optional.
     #[schemars(title = "portkeeper policy")]
     PolicyFile {
-        /// The API server's --service-node-port-range.
+        /// Narrows the API server's range of node ports, and tells `check` what it is.
         pub node_port_range: Option<Span>,
         /// The first scope that matches a Service overrides the settings above.
         pub scopes: Option<Vec<ScopeFile>>,
@@ -104,7 +108,7 @@ pub enum Mode {
 #[serde(deny_unknown_fields)]
 pub struct HashFile {
     pub enabled: Option<bool>,
-    /// Label and annotation keys to leave out. `*` matches any text.
+    /// Label and annotation keys to leave out, beside the built-in ones. `*` matches any text.
     pub ignore: Option<Vec<String>>,
 }
 
@@ -118,14 +122,26 @@ pub struct MatchFile {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CustomRuleFile {
     pub id: String,
     /// deny unless given.
     pub level: Option<Level>,
-    /// CEL over object, oldObject and request. True passes.
+    /// CEL over object, oldObject, request, namespaceObject and variables. True passes.
     pub expression: String,
     pub message: Option<String>,
+    /// CEL that gives the message. If it fails, `message` is used.
+    pub message_expression: Option<String>,
+    /// Each may use those before it.
+    #[serde(default)]
+    pub variables: Vec<VariableFile>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VariableFile {
+    pub name: String,
+    pub expression: String,
 }
 
 /// Fills `value` on a TCP port that has one of the names or one of the numbers.

@@ -3,6 +3,7 @@
 mod catalog;
 mod custom;
 mod file;
+mod keys;
 mod profile;
 mod scope;
 mod selector;
@@ -15,15 +16,17 @@ use std::sync::Arc;
 
 pub use catalog::{Basis, Level, RULES, Rule, RuleInfo};
 pub use custom::CustomRule;
+pub use custom::tree::paths_in;
 pub use file::{AppProtocol, Mode};
+pub use keys::Keys;
 pub use profile::{Listener, Profile};
-pub use scope::{NAMESPACE_NAME_LABEL, Scope};
+pub use scope::Scope;
 pub use settings::Settings;
 pub use span::Span;
 
 use crate::document::{FileError, Source};
 use crate::service::names::is_qualified_name;
-use crate::service::{Metadata, StringMap};
+use crate::service::{Metadata, NAMESPACE_NAME_LABEL, Namespace};
 use crate::text::{quoted, unknown_name};
 use file::{PolicyFile, ScopeFile};
 
@@ -77,10 +80,10 @@ impl Policy {
     }
 
     /// The settings of the first scope that matches.
-    pub fn select(&self, service: &Metadata, namespace_labels: Option<&StringMap>) -> Selection<'_> {
+    pub fn select(&self, service: &Metadata, namespace: Option<&Namespace>) -> Selection<'_> {
         let mut undecided = None;
         for scope in &self.scopes {
-            match scope.matches(service, namespace_labels) {
+            match scope.matches(service, namespace.map(|namespace| &namespace.labels)) {
                 Some(true) => return Selection { settings: &scope.settings, undecided },
                 Some(false) => {}
                 None => undecided = undecided.or(Some(scope.name())),
@@ -98,27 +101,51 @@ impl Policy {
         self.pools().find(|(_, pool)| pool.contains(node_port))
     }
 
-    /// Whether a scope depends on more of a namespace than its name.
-    pub fn reads_namespace_labels(&self) -> bool {
-        self.scopes.iter().flat_map(Scope::namespace_keys).any(|key| key != NAMESPACE_NAME_LABEL)
+    /// Whether a scope or a custom rule depends on more of a namespace than its name.
+    pub fn reads_namespaces(&self) -> bool {
+        self.has_namespace_rules()
+            || self.scopes.iter().flat_map(Scope::namespace_keys).any(|key| key != NAMESPACE_NAME_LABEL)
+    }
+
+    pub fn has_namespace_rules(&self) -> bool {
+        self.custom_rules.iter().any(|rule| rule.reads_namespace)
+    }
+
+    /// Whether a Service may be judged differently after this change of its Namespace.
+    pub fn tells_apart(&self, old: &Namespace, new: &Namespace) -> bool {
+        let mut keys = self.scopes.iter().flat_map(Scope::namespace_keys);
+        (self.has_namespace_rules() && old != new) || keys.any(|key| old.labels.get(key) != new.labels.get(key))
+    }
+
+    /// Whether a Service is only observed, whatever its Namespace says; for `None`, whatever it says itself.
+    pub fn only_observes(&self, service: Option<&Metadata>) -> bool {
+        for scope in &self.scopes {
+            match service.and_then(|service| scope.matches(service, None)) {
+                Some(false) => {}
+                _ if scope.settings.mode != Mode::Observe => return false,
+                Some(true) => return true,
+                None => {}
+            }
+        }
+        self.base.mode == Mode::Observe
     }
 
     /// What in this policy can't work without a cluster, if anything.
     pub fn cluster_feature(&self) -> Option<&'static str> {
         if self.pools().next().is_some() {
             Some("nodePortPool")
+        } else if self.has_namespace_rules() {
+            Some("namespaceObject")
         } else {
-            self.reads_namespace_labels().then_some("namespaceSelector")
+            self.reads_namespaces().then_some("namespaceSelector")
         }
     }
 
     fn compile(builtin: PolicyFile, mut file: PolicyFile) -> Result<Self, Invalid> {
         let custom_rules = CustomRule::compile_all(file.custom_rules.take().unwrap_or_default())?;
-        let base = Settings::new(&custom_rules).overridden(builtin.overrides(), &custom_rules, "")?.overridden(
-            file.overrides(),
-            &custom_rules,
-            "",
-        )?;
+        let mut base = Settings::new(&custom_rules).overridden(builtin.overrides(), &custom_rules, "")?;
+        base.tracking_keys = std::mem::take(&mut base.hash_ignore);
+        let base = base.overridden(file.overrides(), &custom_rules, "")?;
         let mut profiles = BTreeMap::new();
         for (name, profile) in builtin.profiles.into_iter().chain(file.profiles).flatten() {
             let profile = profile.compile(&format!("profiles.{name}"))?;

@@ -7,10 +7,7 @@ use regex::Regex;
 use super::file::MatchFile;
 use super::selector::LabelSelector;
 use super::{Invalid, Settings};
-use crate::service::{Metadata, StringMap};
-
-/// The label that the API server puts on every namespace.
-pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+use crate::service::{Metadata, NAMESPACE_NAME_LABEL, StringMap};
 
 pub struct Scope {
     pub settings: Arc<Settings>,

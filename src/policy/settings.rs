@@ -1,13 +1,13 @@
 //! What applies to one Service: the policy's settings with its scope's laid over them.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use wildmatch::WildMatch;
 
 use super::file::Overrides;
-use super::{AppProtocol, CustomRule, Invalid, Level, Mode, RULES, Rule, Span};
+use super::{AppProtocol, CustomRule, Invalid, Keys, Level, Mode, RULES, Rule, Span};
 use crate::service::ServiceType;
 use crate::service::names::is_qualified_name;
 use crate::text::{quoted, unknown_name};
@@ -24,7 +24,10 @@ pub struct Settings {
     pub mode: Mode,
     pub retention: Duration,
     pub hash_enabled: bool,
-    pub hash_ignore: Vec<WildMatch>,
+    /// What tools add by themselves, from the built-in policy, and what this policy leaves out beside that.
+    pub tracking_keys: Arc<Keys>,
+    pub hash_ignore: Arc<Keys>,
+    pub quiet_managers: Vec<String>,
     pub app_protocols: Vec<AppProtocol>,
     pub allowed_external_ips: Vec<IpNet>,
     pub allowed_types: Option<Vec<ServiceType>>,
@@ -41,7 +44,9 @@ impl Settings {
             mode: Mode::default(),
             retention: Duration::ZERO,
             hash_enabled: true,
-            hash_ignore: Vec::new(),
+            tracking_keys: Arc::default(),
+            hash_ignore: Arc::default(),
+            quiet_managers: Vec::new(),
             app_protocols: Vec::new(),
             allowed_external_ips: Vec::new(),
             allowed_types: None,
@@ -80,7 +85,7 @@ impl Settings {
         if let Some(hash) = given.hash {
             self.hash_enabled = hash.enabled.unwrap_or(self.hash_enabled);
             if let Some(patterns) = &hash.ignore {
-                self.hash_ignore = patterns.iter().map(|pattern| WildMatch::new(pattern)).collect();
+                self.hash_ignore = Arc::new(Keys::new(patterns));
             }
         }
         if let Some(entries) = given.app_protocols {
@@ -97,6 +102,9 @@ impl Settings {
                 })
             };
             self.allowed_external_ips = ranges.iter().enumerate().map(parse).collect::<Result<_, _>>()?;
+        }
+        if let Some(managers) = given.quiet_managers {
+            self.quiet_managers = managers.to_vec();
         }
         if let Some(types) = given.allowed_types {
             self.allowed_types = Some(types.to_vec());

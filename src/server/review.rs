@@ -1,6 +1,7 @@
 //! Takes one Service through the engine, asking the cluster for what the engine can't know.
 
 use std::fmt::Write as _;
+use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
@@ -9,7 +10,9 @@ use super::facts::Gathered;
 use crate::admission::{Refusal, Response, ServiceRequest};
 use crate::cluster::{Cluster, Error};
 use crate::engine::{Draft, Edit, Finding, Stage, is_denied};
-use crate::policy::{Level, Mode, Policy, Settings};
+use crate::policy::{Level, Mode, Policy};
+use crate::ports::timing::SHORT_PATIENCE;
+use crate::service::Namespace;
 
 const MAX_LOGGED: usize = 8;
 
@@ -57,13 +60,14 @@ impl Call<'_> {
         if write.is_exempt() {
             return Ok(Response::default());
         }
-        let settings = self.settings(policy).await?;
+        let namespace = self.namespace(policy).await?;
+        let settings = policy.select(&write.service.metadata, namespace.as_deref()).settings;
         let mut draft = Draft::new(write, policy, settings);
         let Gathered { facts, claim } = match self.cluster.filter(|_| Gathered::is_needed(&draft)) {
             Some(cluster) => Box::pin(Gathered::from(cluster, &draft, self.request.dry_run, self.deadline)).await?,
             None => Gathered::default(),
         };
-        let findings = draft.decide(facts, |_| self.request.custom_input());
+        let findings = draft.decide(facts, |_| self.request.custom_input().in_namespace(namespace.as_deref()));
         let response = match self.hook {
             _ if is_denied(&findings) => {
                 self.cluster.zip(claim).into_iter().for_each(|(cluster, claim)| cluster.allocator.withdraw(claim));
@@ -81,20 +85,29 @@ impl Call<'_> {
         Ok(response)
     }
 
-    async fn settings<'p>(&self, policy: &'p Policy) -> Result<&'p Settings, Refusal> {
+    /// The Service's Namespace, if the policy needs it.
+    async fn namespace(&self, policy: &Policy) -> Result<Option<Arc<Namespace>>, Refusal> {
         let metadata = &self.request.service.metadata;
-        let selection = policy.select(metadata, None);
-        let Some(cluster) = self.cluster.filter(|_| selection.undecided.is_some()) else {
-            return Ok(selection.settings);
+        let is_needed = || policy.has_namespace_rules() || policy.select(metadata, None).undecided.is_some();
+        let Some(cluster) = self.cluster.filter(|_| is_needed()) else { return Ok(None) };
+        let cached = cluster.namespaces.cached(&metadata.namespace);
+        if cached.is_some() && self.request.old.is_some() {
+            return Ok(cached);
+        }
+        let is_observed = match &cached {
+            Some(namespace) => policy.select(metadata, Some(namespace)).settings.mode == Mode::Observe,
+            None => policy.only_observes(Some(metadata)),
         };
-        let labels = match cluster.namespaces.cached(&metadata.namespace).filter(|_| self.request.old.is_some()) {
-            Some(labels) => labels,
-            None => timeout_at(self.deadline, Box::pin(cluster.namespaces.read(&metadata.namespace)))
-                .await
-                .unwrap_or(Err(Error::Timeout))
-                .map_err(|error| Refusal::try_again(&format!("it can't read the Namespace ({error})")))?,
-        };
-        Ok(policy.select(metadata, Some(&labels)).settings)
+        let deadline = if is_observed { self.deadline.min(Instant::now() + SHORT_PATIENCE) } else { self.deadline };
+        match timeout_at(deadline, Box::pin(cluster.namespaces.read(&metadata.namespace)))
+            .await
+            .unwrap_or(Err(Error::Timeout))
+        {
+            Ok(namespace) => Ok(Some(namespace)),
+            // Observing never fails a write.
+            Err(_) if is_observed => Ok(cached),
+            Err(error) => Err(Refusal::try_again(&format!("it can't read the Namespace ({error})"))),
+        }
     }
 
     fn deny(&self, findings: &[Finding]) -> Response {

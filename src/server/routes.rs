@@ -48,7 +48,7 @@ async fn admit(server: Arc<Server>, hook: Hook, request: Request) -> axum::respo
         Ok(review) => review,
         Err(error) => return reject(StatusCode::BAD_REQUEST, format!("{}\n", printable(&error.to_string()))),
     };
-    let response = match &review.subject {
+    let mut response = match &review.subject {
         Subject::Service(request) => survive(review::answer(&server, hook, &review.uid, request, deadline)).await,
         Subject::Other => Response::default(),
         Subject::Unreadable(error) => {
@@ -56,6 +56,10 @@ async fn admit(server: Arc<Server>, hook: Hook, request: Request) -> axum::respo
             Refusal::forbidden(printable(&format!("can't read the Service: {error}")).into_owned()).into()
         }
     };
+    // Observing never fails a write, not even one that portkeeper can't read.
+    if let Some(refusal) = response.status.take_if(|_| server.policy.load().only_observes(None)) {
+        response.warnings.push(refusal.message);
+    }
     server.metrics.count_review(hook, &response, started.elapsed());
     match response.encode(&review) {
         Ok(json) => ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], json).into_response(),

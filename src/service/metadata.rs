@@ -21,6 +21,8 @@ pub struct Metadata<'a> {
     pub has_annotations: bool,
     pub owner_kinds: Vec<Text<'a>>,
     pub terminating: bool,
+    /// The field managers, in `managedFields`.
+    pub managers: Vec<Text<'a>>,
     managed_fields_key: Option<&'a str>,
 }
 
@@ -91,6 +93,12 @@ struct Owner<'a> {
     kind: Text<'a>,
 }
 
+#[derive(Deserialize)]
+struct Manager<'a> {
+    #[serde(borrow, default)]
+    manager: Text<'a>,
+}
+
 impl<'de: 'a, 'a> Fields<'de> for Metadata<'a> {
     fn read<M: MapAccess<'de>>(&mut self, key: Text<'de>, map: &mut M) -> Result<(), M::Error> {
         match &*key {
@@ -110,7 +118,10 @@ impl<'de: 'a, 'a> Fields<'de> for Metadata<'a> {
                 self.owner_kinds = owners.into_iter().map(|owner| owner.kind).collect();
             }
             "deletionTimestamp" => self.terminating = !map.next_value::<Text>()?.is_empty(),
-            "managedFields" => self.managed_fields_key = map.next_value::<IgnoredAny>().map(|_| key.borrowed())?,
+            "managedFields" => {
+                self.managers = map.next_value::<List<Manager>>()?.0.into_iter().map(|entry| entry.manager).collect();
+                self.managed_fields_key = key.borrowed();
+            }
             _ => drop(map.next_value::<IgnoredAny>()?),
         }
         Ok(())

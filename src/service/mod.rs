@@ -5,6 +5,7 @@ mod defaults;
 mod json;
 mod metadata;
 pub mod names;
+mod namespace;
 mod port;
 mod spec;
 
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use canonical::{Allocated, Canonical};
 pub use json::{Text, Unknown};
 pub use metadata::{Metadata, StringMap};
+pub use namespace::{NAMESPACE_NAME_LABEL, Namespace};
 pub use port::{Filled, Mark, Port, PortKey, Target, Transport};
 pub use spec::{ServiceType, Spec};
 

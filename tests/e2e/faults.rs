@@ -12,13 +12,19 @@ use crate::support::front::{listen, splice};
 use crate::support::install::{Install, MUTATING, RECORDS, VALIDATING};
 use crate::support::services::*;
 
-#[test]
-fn without_the_api_only_writes_that_need_a_port_fail() {
-    let mut install = Install::stopped(Cluster::start(), "");
+/// Replicas reach the API server only while the result is true.
+fn gate_the_api(install: &mut Install) -> Arc<AtomicBool> {
     let is_open = Arc::new(AtomicBool::new(true));
     let (gate, api_server) = (is_open.clone(), install.url.trim_start_matches("https://").parse().unwrap());
     install.api_url =
         format!("https://{}", listen(move |stream| splice(stream, api_server, || gate.load(Ordering::Relaxed))));
+    is_open
+}
+
+#[test]
+fn without_the_api_only_writes_that_need_a_port_fail() {
+    let mut install = Install::stopped(Cluster::start(), "");
+    let is_open = gate_the_api(&mut install);
     install.start_alternating();
     let [kept, away] = ["kept", "away"].map(|name| service(name, "NodePort", "web:80"));
     let ports = [&kept, &away].map(|service| node_ports(&install.create(service).ok())[0]);
@@ -34,6 +40,23 @@ fn without_the_api_only_writes_that_need_a_port_fail() {
 
     is_open.store(true, Ordering::Relaxed);
     assert_eq!(node_ports(&install.create_as_client_go(&away).ok()), [ports[1]]);
+}
+
+#[test]
+fn observing_fails_no_write_without_the_api() {
+    let policy =
+        "{mode: observe, scopes: [{match: {namespaceSelector: {matchLabels: {ports: enforced}}}, mode: enforce}]}";
+    let mut install = Install::stopped(Cluster::start(), policy);
+    install.add_namespace("strict", json!({"ports": "enforced"}));
+    let is_open = gate_the_api(&mut install);
+    install.start_alternating();
+    is_open.store(false, Ordering::Relaxed);
+    install.create(&service("web", "NodePort", "a:80=30001 b:81")).ok();
+    install.create(&service("strict/web", "ClusterIP", "80")).fails(503, "can't read the Namespace");
+
+    install.reload_policy(&policy.replace("mode: enforce", "retention: 1h"));
+    install.add_namespace("unseen", json!({}));
+    install.create(&service("unseen/web", "NodePort", "80")).ok();
 }
 
 #[test]

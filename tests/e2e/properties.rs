@@ -1,11 +1,14 @@
 //! What must hold for any Service and any update. Seeded.
 
+use portkeeper::policy::{Basis, RULES};
 use serde_json::{Value, json};
 
 use crate::support::api::{Reply, path_of};
 use crate::support::cluster::Cluster;
 use crate::support::generate::Generator;
 use crate::support::install::Install;
+use crate::support::pki::trusting;
+use crate::support::replica::Replica;
 use crate::support::services::*;
 
 /// The rules that deny by default what stock Kubernetes admits.
@@ -75,6 +78,73 @@ fn what_stock_admits_is_stored_settled_or_denied_by_a_stricter_rule() {
         assert_settled(&install, &stored);
         install.delete(&stored);
     }
+}
+
+/// One of the fields that go only with some types, or that may not change, with a sound or an unsound value.
+fn odd_field(dice: &mut fastrand::Rng, pins: i64) -> Value {
+    let fields = [
+        json!({"clusterIP": "None"}),
+        json!({"clusterIP": "None", "clusterIPs": ["None"]}),
+        json!({"clusterIP": null, "clusterIPs": null}),
+        json!({"clusterIP": ""}),
+        json!({"type": "ClusterIP"}),
+        json!({"type": "NodePort"}),
+        json!({"type": "LoadBalancer"}),
+        json!({"type": "ExternalName", "externalName": "a.test"}),
+        json!({"externalName": "a.test"}),
+        json!({"ports": null}),
+        json!({"externalTrafficPolicy": "Local"}),
+        json!({"externalTrafficPolicy": "Cluster"}),
+        json!({"healthCheckNodePort": pins}),
+        json!({"allocateLoadBalancerNodePorts": true}),
+        json!({"allocateLoadBalancerNodePorts": false}),
+        json!({"loadBalancerClass": "example.com/own"}),
+        json!({"loadBalancerSourceRanges": ["192.0.2.0/24"]}),
+        json!({"externalIPs": ["192.0.2.1"]}),
+        json!({"externalIPs": ["127.0.0.1"]}),
+        json!({"externalIPs": null}),
+        json!({"ports": [{"port": 80, "nodePort": pins + 1}]}),
+        json!({"ports": [{"port": 80, "targetPort": 0, "appProtocol": "A_b"}]}),
+    ];
+    json!({"spec": dice.choice(fields)})
+}
+
+#[test]
+fn a_rule_that_says_the_api_server_refuses_it_too_is_right() {
+    let (install, webhook) = (Cluster::start(), Replica::standalone(&[]));
+    let client = trusting(&webhook.generated_ca()).build().unwrap();
+    let is_stock = |id: &String| RULES.iter().any(|rule| rule.id == id && rule.basis == Basis::Stock);
+    let (mut admitted, mut refused, mut wrong) = (0, 0, Vec::new());
+    for seed in 0..250 {
+        // Stock judges each write, and the webhook is shown it with the same old Service.
+        let (mut generator, mut dice) = (Generator::new(seed, 30_000, true), fastrand::Rng::with_seed(seed));
+        let (mut manifest, mut stored) = (generator.service("s"), None::<Value>);
+        for _ in 0..8 {
+            let base = stored.clone().filter(|_| dice.bool()).unwrap_or_else(|| manifest.clone());
+            let written = (0..dice.usize(..3)).fold(base, |service, _| service.with(odd_field(&mut dice, 30_005)));
+            let stock = if stored.is_some() { install.put(&written) } else { install.create(&written) };
+            let request = review(&written, stored.as_ref());
+            let answer =
+                client.post(webhook.url("mutate")).json(&request).send().unwrap().json::<Value>().unwrap()["response"]
+                    .take();
+            let denials = rule_ids(answer["status"]["message"].as_str().unwrap_or_default());
+            if stock.is_ok() && denials.iter().any(is_stock) {
+                wrong.push(format!(
+                    "seed {seed}: {}\n  new {}\n  old {}",
+                    answer["status"]["message"],
+                    written["spec"],
+                    json!(stored)["spec"]
+                ));
+            }
+            (admitted, refused) =
+                (admitted + usize::from(stock.is_ok()), refused + usize::from(denials.iter().any(is_stock)));
+            stored = stock.is_ok().then_some(stock.body).or(stored);
+            manifest = generator.edit(manifest);
+        }
+        install.remove(&path_of(&manifest));
+    }
+    assert!(wrong.is_empty(), "{} wrong:\n{}", wrong.len(), wrong[..wrong.len().min(8)].join("\n"));
+    assert!(admitted > 600 && refused > 300, "{admitted} admitted, {refused} refused");
 }
 
 #[test]

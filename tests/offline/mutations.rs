@@ -146,7 +146,8 @@ fn listeners_match_by_target_and_then_by_name() {
     let policy = parse_policy("");
     for (profile, listeners, ports, expected, verdict) in [
         ("hazelcast", "", "member:80>5701=30001", "member:80>5701=30001+tcp", ""),
-        ("hazelcast", "", "hazelcast:80=30001", "hazelcast:80>5701=30001+tcp", ""),
+        // Nothing shows whether this target was typed.
+        ("hazelcast", "", "hazelcast:80=30001", "hazelcast:80=30001", "warn profile-layout"),
         ("hazelcast", "", "hazelcast:80>member", "hazelcast:80>member+tcp", ""),
         ("hazelcast", "", "hazelcast:80>81", "hazelcast:80>81", "warn profile-layout"),
         ("hazelcast", "", "other:5701>81", "other:5701>81", "warn profile-layout"),

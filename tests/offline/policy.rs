@@ -2,7 +2,7 @@
 
 use portkeeper::document::Source;
 use portkeeper::policy::{Level, Policy, Rule};
-use portkeeper::service::{Service, StringMap};
+use portkeeper::service::{Namespace, Service};
 use serde_json::json;
 
 use crate::parse_policy;
@@ -90,14 +90,14 @@ scopes:
 - {name: team, match: {namespaceSelector: {matchExpressions: [{key: team, operator: DoesNotExist}]}}}
 - {match: {objectSelector: {}}}",
     );
-    let team: StringMap = [("team", "a")].into_iter().collect();
+    let team = Namespace::new("b", [("team".into(), "a".into())], []);
     for (namespace, labels, namespace_labels, scope, undecided) in [
         ("ab", json!({"x": "1", "y": ""}), None, "all-of", None),
         ("ba", json!({"x": "1", "y": ""}), None, "exists", None),
         ("named", json!({"y": ""}), None, "by-name", None),
         ("b", json!({"y": ""}), None, "exists", None),
         ("b", json!({"x": "2", "y": ""}), Some(&team), "scope-5", None),
-        ("b", json!({}), Some(&StringMap::default()), "team", None),
+        ("b", json!({}), Some(&Namespace::default()), "team", None),
         ("b", json!({}), None, "scope-5", Some("team")),
     ] {
         let json = json!({"metadata": {"namespace": namespace, "labels": labels}}).to_string();

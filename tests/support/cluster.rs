@@ -179,9 +179,18 @@ impl Cluster {
 
     /// Installs or upgrades a release whose only template is `manifest`.
     pub fn helm_release(&self, name: &str, manifest: &str, flags: &str) -> Run {
+        self.helm(&self.upgrade(name, manifest, flags))
+    }
+
+    pub fn helm3_release(&self, name: &str, manifest: &str, flags: &str) -> Run {
+        let helm = Command::new(std::env::var_os("HELM3").expect("HELM3 is set by scripts/test"));
+        self.client(helm, &self.upgrade(name, manifest, flags), "")
+    }
+
+    fn upgrade(&self, name: &str, manifest: &str, flags: &str) -> String {
         self.write(&format!("{name}/templates/all.yaml"), manifest);
         let chart =
             self.write(&format!("{name}/Chart.yaml"), &format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n"));
-        self.helm(&format!("upgrade --install {name} {} {flags}", chart.parent().unwrap().display()))
+        format!("upgrade --install {name} {} {flags}", chart.parent().unwrap().display())
     }
 }

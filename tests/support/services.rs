@@ -118,10 +118,14 @@ pub fn version(service: &Value) -> &Value {
 }
 
 /// The hash of a stored Service, by the recipe in the docs and without the product's code.
+/// Of the tracking keys it knows only Helm's.
 pub fn recomputed_hash(service: &Value) -> String {
     let map = |value: &Value| value.as_object().cloned().unwrap_or_default();
     let mut annotations = map(&service["metadata"]["annotations"]);
     annotations.retain(|key, _| !key.starts_with("portkeeper.io/") && !key.contains("last-applied"));
+    annotations.retain(|key, _| !key.starts_with("meta.helm.sh/"));
+    let mut labels = map(&service["metadata"]["labels"]);
+    labels.remove("app.kubernetes.io/managed-by");
     let mut spec = map(&service["spec"]);
     spec.retain(|key, value| match &**key {
         "clusterIP" => *value == "None",
@@ -131,7 +135,7 @@ pub fn recomputed_hash(service: &Value) -> String {
         ports.iter_mut().for_each(|port| drop(port.as_object_mut().unwrap().remove("nodePort")));
         ports.sort_by_key(|port| (port["port"].as_i64(), port["protocol"].to_string()));
     }
-    let mut intent = json!({"annotations": annotations, "labels": map(&service["metadata"]["labels"]), "spec": spec});
+    let mut intent = json!({"annotations": annotations, "labels": labels, "spec": spec});
     intent.sort_all_objects();
     format!("v1:{}", hex::encode(Sha256::digest(intent.to_string())))
 }

@@ -63,8 +63,8 @@ impl Snapshot {
             if service.spec.service_type() == ServiceType::LoadBalancer {
                 hosts.insert(service.name(), hosts_of(&service));
             }
-            let labels = namespaces.get(change.object.namespace()).map(|labels| &**labels);
-            ledger.apply(&change.sighting(&service, policy, policy.select(&service.metadata, labels).settings), now);
+            let namespace = namespaces.get(change.object.namespace()).map(|namespace| &**namespace);
+            ledger.apply(&change.sighting(&service, policy, policy.select(&service.metadata, namespace).settings), now);
         };
         let services = async {
             if let Some(Mark { position, journal }) = &mark {

@@ -7,9 +7,10 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use super::{Audited, Inventory, Summary};
+use crate::cluster::Error;
 use crate::cluster::api::{self, SERVICES};
 use crate::cluster::namespaces::read_namespaces;
-use crate::cluster::{Error, is_covered};
+use crate::cluster::registration::{Coverage, Registration};
 use crate::engine::Inspection;
 use crate::policy::{Level, Policy};
 use crate::service::Service;
@@ -50,21 +51,18 @@ pub async fn run(
     mut progress: impl FnMut(usize, Option<i64>),
 ) -> Result<Audit, Error> {
     let namespaces = read_namespaces(client, policy).await?;
+    let coverage = match Registration::read(client).await {
+        // Listing Services is enough of a right.
+        Err(error) if error.status() == Some(403) => Coverage::as_shipped(own_namespace),
+        registration => registration?.coverage(own_namespace),
+    };
     let mut inventory = Inventory::default();
     let mut unreadable = Vec::new();
     api::list(&SERVICES.all(client), ListParams::default(), |page, remaining| {
         for object in page {
-            let labels = namespaces.get(object.namespace()).map(|labels| &**labels);
+            let namespace = namespaces.get(object.namespace()).map(|namespace| &**namespace);
             match Service::stored(object.json()) {
-                Ok(service) => {
-                    let settings = policy.select(&service.metadata, labels).settings;
-                    inventory.insert(Summary::of(
-                        &service,
-                        policy,
-                        settings,
-                        is_covered(&service.name(), own_namespace),
-                    ));
-                }
+                Ok(service) => inventory.insert(Summary::of(&service, policy, namespace, &coverage)),
                 Err(error) => unreadable.push(format!("{}/{}: {error}", object.namespace(), object.name())),
             }
         }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::cluster::registration::Coverage;
 use crate::engine::{Finding, Inspection, judge_address_conflict};
 use crate::policy::{Policy, Settings};
-use crate::service::{Endpoint, Service, ServiceName};
+use crate::service::{Endpoint, Namespace, Service, ServiceName};
 
 pub struct Summary {
     name: ServiceName,
@@ -22,9 +23,11 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// `service` has its defaults applied. `is_covered` says whether the webhook sees it at all.
-    pub fn of(service: &Service, policy: &Policy, settings: &Arc<Settings>, is_covered: bool) -> Self {
-        let inspection = is_covered.then(|| Inspection::of(service, policy, settings));
+    /// `service` has its defaults applied.
+    pub fn of(service: &Service, policy: &Policy, namespace: Option<&Namespace>, coverage: &Coverage) -> Self {
+        let (settings, is_covered) =
+            (policy.select(&service.metadata, namespace).settings, coverage.includes(&service.metadata));
+        let inspection = is_covered.then(|| Inspection::of(service, policy, settings, namespace));
         Self {
             name: service.name(),
             uid: service.metadata.uid.to_string(),

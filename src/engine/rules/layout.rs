@@ -1,10 +1,14 @@
 //! Port names, numbers and protocols that the API server refuses too.
 
 use super::{Report, Subject, port_path, repeats};
+use crate::engine::authorship::co_owner;
 use crate::policy::{Rule, Span};
 use crate::service::names::{is_container_port_name, is_dns_label, is_qualified_name};
 use crate::service::{Target, Transport};
 use crate::text::quoted;
+
+/// Each explanation reads all of managedFields.
+const MAX_EXPLAINED: usize = 4;
 
 pub fn names(subject: &Subject, report: &mut Report) {
     let ports = &subject.spec.ports;
@@ -20,7 +24,19 @@ pub fn names(subject: &Subject, report: &mut Report) {
     let named = subject.ports().filter(|(_, port)| !port.name.is_empty()).map(|(index, port)| (index, &*port.name));
     for (earlier, index) in repeats(ports.len(), named) {
         let problem = format!("{} is also the name of spec.ports[{earlier}]", quoted(&ports[index].name));
-        report.add(Rule::DuplicatePortName, port_path(index, "name"), problem, "rename one of them");
+        // A server-side apply that renumbers a port only lets go of the old one.
+        let stayed = [earlier, index]
+            .map(|index| ports[index].key())
+            .into_iter()
+            .filter(|_| report.faults.len() < MAX_EXPLAINED);
+        let (problem, fix) = match stayed.filter_map(|key| Some((key, co_owner(subject.write, key)?))).next() {
+            Some((key, manager)) => (
+                format!("{problem}, because {key} stays while the field manager {} also owns it", quoted(&manager)),
+                "renumber it with kubectl edit first, or have that manager let go of it",
+            ),
+            None => (problem, "rename one of them"),
+        };
+        report.add(Rule::DuplicatePortName, port_path(index, "name"), problem, fix);
     }
 }
 

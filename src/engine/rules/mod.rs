@@ -1,6 +1,7 @@
 //! Runs the rules, and excuses the faults that an update didn't introduce.
 
 mod balancer;
+mod budget;
 mod custom;
 mod exposure;
 mod layout;
@@ -15,7 +16,7 @@ use foldhash::HashMap;
 pub use custom::{CustomInput, judge_custom};
 
 use super::profile::{BadRequest, Requested};
-use super::{Draft, Facts, Finding, Stage};
+use super::{Draft, Facts, Finding, Slide, Stage, Write};
 use crate::policy::{Basis, Level, Mode, Policy, Rule, Settings};
 use crate::service::{Endpoint, Port, Service, ServiceName, Spec};
 
@@ -33,6 +34,7 @@ const CHECKS: &[fn(&Subject, &mut Report)] = &[
     node_ports::requests,
     node_ports::full_pool,
     node_ports::moves,
+    node_ports::slide,
     protocols::app_protocols,
     protocols::targets,
     balancer::settings,
@@ -49,7 +51,10 @@ struct Subject<'s> {
     service: &'s Service<'s>,
     spec: &'s Spec<'s>,
     old: Option<&'s Spec<'s>>,
+    write: &'s Write<'s>,
     stage: Stage,
+    is_quiet: bool,
+    slide: Option<&'s Slide>,
     policy: &'s Policy,
     settings: &'s Settings,
     profile: &'s Result<Option<Requested<'s>>, BadRequest>,
@@ -125,8 +130,19 @@ fn run(subject: &Subject) -> Vec<Fault> {
 pub fn judge(draft: &Draft, facts: &Facts) -> Vec<Finding> {
     let Draft { write, policy, settings, service, profile, .. } = draft;
     let old_spec = write.old.map(|old| &old.spec);
-    let subject =
-        Subject { service, spec: &service.spec, old: old_spec, stage: write.stage, policy, settings, profile, facts };
+    let subject = Subject {
+        service,
+        spec: &service.spec,
+        old: old_spec,
+        write,
+        stage: write.stage,
+        is_quiet: draft.is_quiet,
+        slide: draft.slide.as_ref(),
+        policy,
+        settings,
+        profile,
+        facts,
+    };
     let mut faults = run(&subject);
     let is_excusable = |fault: &Fault| fault.finding.level == Level::Deny && fault.rule.info().basis != Basis::Stock;
     if write.stage == Stage::Stored {
@@ -134,7 +150,7 @@ pub fn judge(draft: &Draft, facts: &Facts) -> Vec<Finding> {
         pooled.for_each(|fault| fault.finding.excuse("not denied: a port that is already held stays"));
     } else if let Some(old) = write.old.filter(|_| faults.iter().any(is_excusable)) {
         let profile = &Requested::resolve(old, policy, settings);
-        let mut old_faults = run(&Subject { service: old, spec: &old.spec, profile, ..subject });
+        let mut old_faults = run(&Subject { service: old, spec: &old.spec, profile, slide: None, ..subject });
         // The old Service asks for no port, so a full pool is no fault of its.
         old_faults.retain(|fault| fault.rule != Rule::NodePortPool);
         let mut old_faults = Tally::of(old_faults.into_iter().map(|fault| (fault.rule, fault.identity)));

@@ -5,8 +5,10 @@ use foldhash::{HashMap, HashSet};
 use super::{Report, Subject, port_path};
 use crate::engine::{Move, Slot, Stage, moves};
 use crate::policy::{Rule, Settings, Span};
-use crate::service::{PortKey, ServiceType};
+use crate::service::{Port, PortKey, ServiceType};
 use crate::text::quoted;
+
+const MAX_LISTED_PORTS: usize = 100;
 
 impl Subject<'_> {
     /// The node ports that the Service holds already.
@@ -151,4 +153,19 @@ pub fn moves(subject: &Subject, report: &mut Report) {
             report.add(Rule::NodePortMoved, port_path(index, "nodePort"), change.to_string(), fix);
         }
     }
+}
+
+pub fn slide(subject: &Subject, report: &mut Report) {
+    let Some(slide) = subject.slide.filter(|slide| slide.is_applied) else { return };
+    let values = |port: &Port| match port.node_port {
+        0 if subject.spec.allocates_node_ports() => {
+            format!("{port} targetPort = {} and any free nodePort", port.target)
+        }
+        0 => format!("{port} targetPort = {}", port.target),
+        node_port => format!("{port} targetPort = {} and nodePort = {node_port}", port.target),
+    };
+    let ports: Vec<String> = subject.spec.ports.iter().skip(slide.index).take(MAX_LISTED_PORTS).map(values).collect();
+    let problem = "Terraform resends nodePort and targetPort by position, so they would slide onto other ports";
+    let fix = format!("add and remove ports only at the end, or type: {}", ports.join("; "));
+    report.add(Rule::PortSlide, port_path(slide.index, "nodePort"), problem, fix);
 }

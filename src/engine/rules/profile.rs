@@ -28,6 +28,7 @@ pub fn layout(subject: &Subject, report: &mut Report) {
                 port.transport().name(),
                 listener.key(),
             );
+            let fix = format!("type targetPort: {}, or change portkeeper.io/listeners", listener.key().port);
             report.add(Rule::ProfileLayout, port_path(index, "targetPort"), problem, fix);
         }
         if named.is_none() && requested.profile.typed_ports_only {
@@ -50,7 +51,12 @@ pub fn layout(subject: &Subject, report: &mut Report) {
     for listener in
         requested.listeners.iter().filter(|listener| is_expected && !accounted_for.contains(&listener.key()))
     {
-        let problem = format!("no port reaches listener {}, and {} is in use", listener.name, listener.key());
+        let cause = if subject.is_quiet {
+            "none is added for a quiet manager".into()
+        } else {
+            format!("{} is in use", listener.key())
+        };
+        let problem = format!("no port reaches listener {}, and {cause}", listener.name);
         report.add(Rule::ProfileLayout, "spec.ports", problem, "add a port with that targetPort");
     }
 }

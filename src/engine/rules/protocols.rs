@@ -12,7 +12,9 @@ pub fn app_protocols(subject: &Subject, report: &mut Report) {
         let Some(value) = port.app_protocol.as_deref().filter(|value| is_qualified_name(value)) else { continue };
         let path = || port_path(index, "appProtocol");
         let is_datagram = matches!(port.transport(), Transport::Udp | Transport::Sctp);
-        if is_datagram && protocols::lookup(value).is_some_and(|protocol| protocol.tcp_only) {
+        let is_sql_browser =
+            value.eq_ignore_ascii_case("mssql") && port.transport() == Transport::Udp && port.has_number(1434);
+        if is_datagram && !is_sql_browser && protocols::lookup(value).is_some_and(|protocol| protocol.tcp_only) {
             let problem = format!("{value} runs only over TCP, but the port is {}", port.key());
             report.add(Rule::AppProtocolTransport, path(), problem, "use protocol: TCP, or remove the appProtocol");
         }

@@ -1,6 +1,6 @@
 //! Fields that the Service's type requires, forbids or ignores.
 
-use super::{Report, Subject, port_path};
+use super::{Report, Subject, port_path, repeats};
 use crate::policy::Rule;
 use crate::service::{ServiceType, Target};
 use crate::text::quoted;
@@ -9,7 +9,18 @@ pub fn fields(subject: &Subject, report: &mut Report) {
     let spec = subject.spec;
     let service_type = spec.service_type();
     if spec.ports.is_empty() && !spec.is_headless() && service_type != ServiceType::ExternalName {
-        report.add(Rule::NoPorts, "spec.ports", "the Service has no ports", "add one, or set clusterIP: None");
+        let old = subject.old.map_or(&[][..], |old| &old.ports);
+        let (problem, fix) = match repeats(0, old.iter().map(|port| port.port).enumerate()).next() {
+            Some((_, twin)) => (
+                format!(
+                    "no port is left; a client that merges by number, as Helm 3 does, drops both twins on {} for one",
+                    old[twin].port
+                ),
+                "if so, use helm upgrade --force, or server-side apply",
+            ),
+            None => ("the Service has no ports".into(), "add one, or set clusterIP: None"),
+        };
+        report.add(Rule::NoPorts, "spec.ports", problem, fix);
     }
     if service_type == ServiceType::Invalid {
         let problem = format!("{} is not a type", quoted(&spec.type_name));
@@ -26,6 +37,8 @@ pub fn fields(subject: &Subject, report: &mut Report) {
     // A headless Service that changes type is left to the API server: its 422 is what makes
     // `kubectl apply --force` and GitOps tools recreate it.
     let is_newly_headless = spec.is_headless() && !subject.old.is_some_and(|old| old.is_headless());
+    // It drops a None that comes with a change to ExternalName.
+    let is_newly_headless = is_newly_headless && (subject.old.is_none() || service_type != ServiceType::ExternalName);
     let is_balancer = service_type == ServiceType::LoadBalancer;
     let forbidden = [
         ("clusterIP", is_newly_headless && service_type != ServiceType::ClusterIP),

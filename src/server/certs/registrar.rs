@@ -65,6 +65,7 @@ impl Registrar {
         let cluster = self.cluster.clone();
         let registration = Registration::read(&cluster.client).await?;
         self.server.metrics.registered.set(registration.is_active().into());
+        cluster.mirror.set_coverage(registration.coverage(&cluster.namespace));
         let mut next = SystemTime::now() + RESYNC;
         if let Some(lifetimes) = self.lifetimes {
             next = self.maintain_certificate(&registration, lifetimes).await?;

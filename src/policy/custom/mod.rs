@@ -1,18 +1,19 @@
 //! Compiles a policy's CEL rules.
 
+mod library;
+mod resolve;
+pub mod tree;
+
 use std::sync::{Arc, LazyLock};
 
-use cel::common::ast::Expr;
-use cel::{Context, Env, IdedExpr, RuntimeOptions, extensions};
+use cel::{Context, Env, IdedExpr, extensions};
 
 use super::file::CustomRuleFile;
 use super::{Invalid, Level, RULES};
 use crate::service::names::is_dns_label;
-use crate::text::{printable, quoted, unknown_name};
+use crate::text::{printable, quoted};
+use resolve::Resolver;
 
-const VARIABLES: [&str; 3] = ["object", "oldObject", "request"];
-/// Steps through lists that one evaluation may take.
-const MAX_ITERATIONS: u64 = 200_000;
 const MAX_EXPRESSION_BYTES: usize = 4096;
 const MAX_NESTING: u16 = 32;
 /// The parser takes over 100 KiB for each level of nesting, and a reload runs on a small stack.
@@ -21,10 +22,15 @@ const PARSER_STACK: usize = 64 << 20;
 /// Built on first use, so a policy without custom rules pays nothing.
 static ENVIRONMENT: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
     let mut env = Env::stdlib().with_optional_support(true);
-    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
-    for extension in [extensions::strings, extensions::lists, extensions::sets, extensions::network] {
-        extension(&mut env).map_err(|error| error.to_string())?;
-    }
+    let libraries = [
+        extensions::strings,
+        extensions::lists,
+        extensions::sets,
+        extensions::network,
+        extensions::two_var_comprehensions,
+        library::kubernetes,
+    ];
+    libraries.into_iter().try_for_each(|library| library(&mut env)).map_err(|error| error.to_string())?;
     Ok(Arc::new(env))
 });
 
@@ -32,7 +38,10 @@ pub struct CustomRule {
     pub id: String,
     pub default: Level,
     pub message: String,
+    /// In both, each use of a variable is replaced by its expression.
     pub expression: IdedExpr,
+    pub message_expression: Option<IdedExpr>,
+    pub reads_namespace: bool,
     environment: Arc<Env>,
 }
 
@@ -48,13 +57,37 @@ impl CustomRule {
                 return Err(invalid("id", format!("there is already a rule {}", quoted(&rule.id))));
             }
             let environment = ENVIRONMENT.clone().map_err(|problem| invalid("expression", problem))?;
-            let expression = parse(&environment, &rule.expression).map_err(|problem| invalid("expression", problem))?;
+            let mut variables: Vec<(&str, IdedExpr)> = Vec::new();
+            let compile = |key: &str, source: &str, variables: &[(&str, IdedExpr)]| {
+                let parsed = parse(&environment, source);
+                parsed
+                    .and_then(|parsed| Resolver::new(&environment, variables).resolve(parsed))
+                    .map_err(|problem| invalid(key, problem))
+            };
+            for (index, variable) in rule.variables.iter().enumerate() {
+                if variables.iter().any(|(name, _)| *name == variable.name) {
+                    let problem = format!("there is already a variable {}", quoted(&variable.name));
+                    return Err(invalid(&format!("variables[{index}].name"), problem));
+                }
+                let expression = compile(&format!("variables[{index}].expression"), &variable.expression, &variables)?;
+                variables.push((&variable.name, expression));
+            }
+            let expression = compile("expression", &rule.expression, &variables)?;
+            let message_expression = rule
+                .message_expression
+                .as_ref()
+                .map(|source| compile("messageExpression", source, &variables))
+                .transpose()?;
             let message = rule.message.unwrap_or_else(|| format!("{} is false", rule.expression.trim()));
+            let expressions = [&expression].into_iter().chain(&message_expression);
+            let reads_namespace = expressions.flat_map(tree::paths_in).any(|path| path[0] == "namespaceObject");
             compiled.push(Self {
                 id: rule.id,
                 default: rule.level.unwrap_or_default(),
                 message: printable(message.trim()).into_owned(),
+                reads_namespace,
                 expression,
+                message_expression,
                 environment,
             });
         }
@@ -79,35 +112,8 @@ fn parse(environment: &Env, source: &str) -> Result<IdedExpr, String> {
             })
         })
     };
-    let expression = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         let parser = std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse);
         parser.map_err(|error| error.to_string())?.join().unwrap_or_else(|_| Err("not valid CEL".into()))
-    })?;
-    inspect(&expression, &mut VARIABLES.to_vec(), 0).map(|()| expression)
-}
-
-/// Finds what the parser lets through: a misspelt variable, and long chains of fields or calls.
-fn inspect<'e>(expression: &'e IdedExpr, variables: &mut Vec<&'e str>, depth: u16) -> Result<(), String> {
-    if depth > 2 * MAX_NESTING {
-        return Err("too deeply nested".into());
-    }
-    let bound = variables.len();
-    let parts: Vec<&IdedExpr> = match &expression.expr {
-        Expr::Select(select) => match &select.operand.expr {
-            Expr::Ident(name) if !variables.contains(&&**name) => {
-                return Err(unknown_name("variable", name, variables.iter().copied()));
-            }
-            _ => vec![&select.operand],
-        },
-        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
-        Expr::List(list) => list.elements.iter().collect(),
-        Expr::Comprehension(each) => {
-            variables.extend([&each.iter_var, &each.accu_var].into_iter().chain(&each.iter_var2).map(String::as_str));
-            vec![&each.iter_range, &each.accu_init, &each.loop_step, &each.result]
-        }
-        _ => Vec::new(),
-    };
-    parts.into_iter().try_for_each(|part| inspect(part, variables, depth + 1))?;
-    variables.truncate(bound);
-    Ok(())
+    })
 }
