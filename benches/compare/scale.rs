@@ -13,7 +13,7 @@ pub fn run() {
     let mut install = Install::stopped(Cluster::start(), "");
     (0..20).for_each(|team| install.add_namespace(&format!("team-{team}"), json!({})));
     println!(
-        "| Services | Ready, s | Memory, MiB | Peak, MiB | `audit`, s | `ports`, s | Create that picks, ms |\n|---|---|---|---|---|---|---|"
+        "| Services | Ready, s | Memory, MiB | Peak, MiB | `audit`, s | `ports`, s | `ports release`, s |\n|---|---|---|---|---|---|---|"
     );
     let mut created = 0;
     for count in [0, 1000, 10_000] {
@@ -31,7 +31,7 @@ pub fn run() {
         install.remove("/api/v1/namespaces/portkeeper-system/services/portkeeper").ok();
         install.kubectl("apply -f -", &install.manifest()).ok();
         install.point_service_at_front();
-        install.set_policy("nodePortRange: 30000-32767");
+        install.set_policy("");
         install.replicas = install.spawn(1);
         eventually("every port is recorded", || {
             std::thread::sleep(std::time::Duration::from_millis(500));
@@ -45,10 +45,11 @@ pub fn run() {
         let ports = seconds(3, || drop(install.portkeeper("ports", "").ok()));
         install.route();
         install.wait_until_called();
-        let mut names = (0..).map(|index| service(&format!("pick-{count}-{index}"), "NodePort", "80"));
-        install.delete(&install.create(&names.next().unwrap()).ok());
-        let pick = 1e3 * seconds(21, || drop(install.create(&names.next().unwrap()).ok()));
-        println!("| {count} | {ready:.2} | {memory:.1} | {peak:.1} | {audit:.2} | {ports:.2} | {pick:.1} |");
+        let mut reserved: Vec<i64> = (0..3).map(|index| install.draw(&format!("r{count}-{index}"))).collect();
+        (0..3).for_each(|index| install.delete(&service(&format!("r{count}-{index}"), "", "")));
+        let release =
+            seconds(3, || drop(install.portkeeper(&format!("ports release {}", reserved.remove(0)), "").ok()));
+        println!("| {count} | {ready:.2} | {memory:.1} | {peak:.1} | {audit:.2} | {ports:.2} | {release:.2} |");
     }
 
     let scoped =

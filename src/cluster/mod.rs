@@ -3,6 +3,7 @@
 pub mod access;
 mod api;
 pub mod commands;
+mod coverage;
 mod memory;
 mod mirror;
 mod namespaces;
@@ -17,6 +18,7 @@ use arc_swap::ArcSwap;
 use kube::Client;
 
 pub use api::Error;
+pub use coverage::Coverage;
 pub use memory::Allocator;
 pub use mirror::Mirror;
 pub use namespaces::Namespaces;
@@ -24,7 +26,6 @@ pub use tasks::Tasks;
 
 use crate::policy::Policy;
 use crate::ports::timing::MAX_LAG;
-use registration::Coverage;
 
 /// A replica's connection to the cluster.
 pub struct Cluster {

@@ -1,7 +1,6 @@
 //! Completes the two webhook configurations: their `caBundle`, and their `rules` once a
 //! replica can answer. It never creates one, so deleting them is final.
 
-use std::collections::BTreeSet;
 use std::pin::Pin;
 
 use futures_util::{Stream, StreamExt, stream};
@@ -15,8 +14,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::api::{self, Kind};
-use super::{Error, secret};
-use crate::service::{Metadata, NAMESPACE_NAME_LABEL};
+use super::{Coverage, Error, secret};
+use crate::service::NAMESPACE_NAME_LABEL;
 
 /// Of both configurations, and of the Service in front of the replicas.
 pub const NAME: &str = "portkeeper";
@@ -64,23 +63,6 @@ struct Webhook {
 struct ClientConfig {
     #[serde(default)]
     ca_bundle: ByteString,
-}
-
-/// Which Services the webhook is shown.
-#[derive(PartialEq)]
-pub struct Coverage {
-    excluded_namespaces: BTreeSet<String>,
-}
-
-impl Coverage {
-    pub fn as_shipped(own_namespace: &str) -> Self {
-        Self { excluded_namespaces: ["kube-system", own_namespace].map(str::to_owned).into() }
-    }
-
-    pub fn includes(&self, service: &Metadata) -> bool {
-        let is_api_server = (&*service.namespace, &*service.name) == ("default", "kubernetes");
-        !is_api_server && !self.excluded_namespaces.contains(&*service.namespace)
-    }
 }
 
 /// The configurations that exist.

@@ -1,9 +1,9 @@
 //! Repairs what Terraform does when ports change places: it resends each computed nodePort and
 //! targetPort by its position in the list, so they slide onto other ports.
 
-use super::Write;
 use super::authorship::{Operation, sender_of};
 use super::matching::pair_all;
+use super::{Write, Writer};
 use crate::policy::Settings;
 use crate::service::{Port, Target};
 
@@ -20,6 +20,10 @@ fn has_default_target(port: &Port) -> bool {
 
 /// Gives each port its own values back, if a quiet manager has made them slide.
 pub fn repair<'a>(ports: &mut [Port<'a>], write: &Write<'a>, settings: &Settings) -> Option<Slide> {
+    // The typed resources name no manager in their requests, so for them only managedFields tell.
+    if matches!(write.writer, Writer::Manager(name) if !settings.quiet_managers.iter().any(|quiet| quiet == name)) {
+        return None;
+    }
     let old = &write.old?.spec.ports;
     let sources = pair_all(ports, old);
     let mut heirs = vec![None; old.len()];
@@ -31,7 +35,10 @@ pub fn repair<'a>(ports: &mut [Port<'a>], write: &Write<'a>, settings: &Settings
 
     let (mut node_ports, mut targets, mut doubtful_targets, mut are_targets_typed) =
         (Vec::new(), Vec::new(), Vec::new(), false);
-    for (index, (port, was)) in ports.iter().zip(old).enumerate().filter(|(index, _)| sources[*index] != Some(*index)) {
+    for (index, (port, was)) in ports.iter().zip(old).enumerate() {
+        if sources[index] == Some(index) || port.key() == was.key() {
+            continue;
+        }
         let has_its_node_port = was.node_port != 0 && port.node_port == was.node_port;
         match (sources[index].map(|source| &old[source]), heirs[index]) {
             // A port that has moved here.

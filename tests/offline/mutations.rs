@@ -181,3 +181,57 @@ fn a_profiles_ports_outlast_a_change_of_policy() {
     let relabelled = admit(&parse_policy(""), &stored.clone().labelled("a", "b"), Some(&stored)).service;
     assert_eq!(items(&relabelled["spec"]["ports"]).len(), 2);
 }
+
+/// As the API server shows it after `manager` has written every port.
+fn written_by(manager: &str, operation: &str, service: Value) -> Value {
+    let fields = |port: &Value| {
+        let key = json!({"port": port["port"], "protocol": port["protocol"].as_str().unwrap_or("TCP")});
+        (format!("k:{key}"), json!({".": {}, "f:targetPort": {}}))
+    };
+    let ports: Value = items(&service["spec"]["ports"]).iter().map(fields).collect();
+    let entry = json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": {"f:ports": ports}}});
+    service.with(json!({"metadata": {"managedFields": [entry]}}))
+}
+
+#[test]
+fn a_slide_is_repaired_only_for_quiet_managers_and_only_in_that_pattern() {
+    let policy = parse_policy("");
+    for (old, sent, expected) in [
+        ("a:80=1 b:81=2", "n:82>80=1 a:80>81=2 b:81", "n:82 a:80=1 b:81=2"),
+        ("a:80>8080=1 b:81>9090=2", "n:82>7070=1 a:80>8080=2 b:81>9090", "n:82>7070 a:80>8080=1 b:81>9090=2"),
+        ("a:80=1 b:81=2", "b:81>80=1", "b:81=2"),
+        // One port is pinned, and the other's target shows that targets are typed.
+        ("a:80=1 b:81=2", "n:82>80=1 a:80>80=1 b:81>81", "n:82>80 a:80=1 b:81=2"),
+        // These are meant: a pin handed on, a rename with a new number, and a swap of names.
+        ("a:80=1", "n:82>82=1 a:80=3", "n:82=1 a:80=3"),
+        ("a:80>8080=1 b:81=2", "x:82>8080=1 b:81=2", "x:82>8080=1 b:81=2"),
+        ("a:80=1 b:81=2", "b:80=1 a:81=2", "b:80=1 a:81=2"),
+    ] {
+        let old = service("s", "NodePort", old);
+        let write = |manager, operation| {
+            admit(&policy, &written_by(manager, operation, service("s", "NodePort", sent)), Some(&old))
+        };
+        let (typed, as_sent) = (write("HashiCorp", "Update"), layout(&service("s", "NodePort", sent)));
+        assert_eq!((&*layout(&typed.service), stored_hash(&typed.service)), (expected, ""), "{sent}");
+        assert_eq!(write("Terraform", "Apply").verdict().contains("deny port-slide"), as_sent != expected, "{sent}");
+        assert_eq!(write("other", "Update").service["spec"]["ports"][0]["nodePort"], 1, "{sent}");
+    }
+    let own = parse_policy("quietManagers: [pulumi]");
+    let database = |manager| admit(&own, &written_by(manager, "Apply", service("s", "ClusterIP", "3306")), None);
+    assert_eq!(["pulumi", "Terraform"].map(|manager| items(&database(manager).patch).is_empty()), [true, false]);
+}
+
+#[test]
+fn a_policys_ignored_keys_add_to_the_built_in_ones() {
+    let policy = parse_policy("hash: {ignore: [example.com/*, '*/build-??']}");
+    let hash = |service: Value| stored_hash(&admit(&policy, &service, None).service).to_owned();
+    let plain = || service("s", "ClusterIP", "80");
+    for (key, is_ignored) in [
+        ("meta.helm.sh/release-name", true),
+        ("example.com/a", true),
+        ("ci.test/build-id", true),
+        ("ci.test/build", false),
+    ] {
+        assert_eq!(hash(plain().annotated(key, "x")) == hash(plain()), is_ignored, "{key}");
+    }
+}

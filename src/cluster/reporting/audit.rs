@@ -7,10 +7,10 @@ use kube::api::ListParams;
 use serde::Serialize;
 
 use super::{Audited, Inventory, Summary};
-use crate::cluster::Error;
 use crate::cluster::api::{self, SERVICES};
 use crate::cluster::namespaces::read_namespaces;
-use crate::cluster::registration::{Coverage, Registration};
+use crate::cluster::registration::Registration;
+use crate::cluster::{Coverage, Error};
 use crate::engine::Inspection;
 use crate::policy::{Level, Policy};
 use crate::service::Service;

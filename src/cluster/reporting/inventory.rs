@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::cluster::registration::Coverage;
+use crate::cluster::Coverage;
 use crate::engine::{Finding, Inspection, judge_address_conflict};
 use crate::policy::{Policy, Settings};
 use crate::service::{Endpoint, Namespace, Service, ServiceName};

@@ -1,7 +1,6 @@
 //! Runs the rules, and excuses the faults that an update didn't introduce.
 
 mod balancer;
-mod budget;
 mod custom;
 mod exposure;
 mod layout;
@@ -9,7 +8,6 @@ mod node_ports;
 mod profile;
 mod protocols;
 mod service_type;
-mod witness;
 
 use foldhash::HashMap;
 

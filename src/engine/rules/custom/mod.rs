@@ -1,92 +1,22 @@
 //! Evaluates the policy's CEL rules.
 
-use cel::{Context, ExecutionError};
-use serde_json::{Value, json};
+mod budget;
+mod input;
+mod witness;
 
-use super::budget::{Budget, MAX_STEPS};
-use super::witness::{Witness, reads_request};
+use cel::{Context, ExecutionError};
+use serde_json::Value;
+
+pub use input::CustomInput;
+
 use super::{OLD_FAULT, Tally, in_mode};
 use crate::engine::{Draft, Finding, Stage};
 use crate::policy::{CustomRule, Level, paths_in};
-use crate::service::{Allocated, Canonical, Namespace, Service, ServiceType};
 use crate::text::printable;
+use budget::{Budget, MAX_STEPS};
+use witness::{Witness, reads_request};
 
 const MAX_MESSAGE_CHARS: usize = 1000;
-
-/// The JSON that a rule sees.
-#[derive(Default)]
-pub struct CustomInput {
-    /// Null if it is too large to be read as a tree.
-    pub object: Value,
-    /// Null on a create.
-    pub old_object: Value,
-    /// The AdmissionRequest without its two objects.
-    pub request: Value,
-    pub namespace: Value,
-}
-
-impl CustomInput {
-    /// Makes up the request that `check` and `audit` don't have. Of an unknown Namespace there is only the name.
-    pub fn offline(draft: &Draft, object: Value, old_object: Value, namespace: Option<&Namespace>) -> Self {
-        let metadata = &draft.service.metadata;
-        let request = json!({
-            "kind": {"group": "", "version": "v1", "kind": "Service"},
-            "resource": {"group": "", "version": "v1", "resource": "services"},
-            "name": metadata.name,
-            "namespace": metadata.namespace,
-            "operation": if old_object.is_null() { "CREATE" } else { "UPDATE" },
-            "userInfo": {"username": "", "groups": []},
-            "dryRun": true,
-        });
-        let unknown = Namespace::new(&metadata.namespace, [], []);
-        Self { object, old_object, request, namespace: Value::Null }.in_namespace(Some(namespace.unwrap_or(&unknown)))
-    }
-
-    pub fn in_namespace(self, namespace: Option<&Namespace>) -> Self {
-        let object = namespace.map(|namespace| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace}));
-        Self { namespace: object.unwrap_or_default(), ..self }
-    }
-}
-
-/// Lays the defaults and our changes over the JSON that `service` was read from.
-fn overlay(mut object: Value, service: &Service) -> Value {
-    let mut merge = |path: &[&str], value: Value| {
-        let patch = path.iter().rev().fold(value, |value, key| json!({ *key: value }));
-        json_patch::merge(&mut object, &patch);
-    };
-    merge(&["spec"], serde_json::to_value(Canonical(&service.spec, Allocated::Keep)).unwrap_or_default());
-    merge(&["metadata", "namespace"], json!(service.metadata.namespace));
-    if !service.metadata.annotations.is_empty() {
-        merge(&["metadata", "annotations"], json!(service.metadata.annotations));
-    }
-    // The API server drops what a manifest sets to null.
-    for part in ["metadata", "spec"] {
-        if let Some(fields) = object.get_mut(part).and_then(Value::as_object_mut) {
-            fields.retain(|_, value| !value.is_null());
-        }
-    }
-    object
-}
-
-/// Adds what the API server always does, but only as it stores a Service. The cluster is taken to be IPv4 first.
-fn as_stored(mut object: Value, service: &Service) -> Value {
-    let spec = &service.spec;
-    let mut defaults = json!({"status": {"loadBalancer": {}}});
-    if spec.service_type() != ServiceType::ExternalName {
-        let typed_policy = object["spec"]["ipFamilyPolicy"].as_str();
-        let is_bare = spec.is_headless() && spec.selector.is_empty();
-        let policy = typed_policy.unwrap_or(if is_bare { "RequireDualStack" } else { "SingleStack" });
-        let mut families = if spec.cluster_ip.contains(':') { vec!["IPv6", "IPv4"] } else { vec!["IPv4", "IPv6"] };
-        families.truncate(if policy == "RequireDualStack" { 2 } else { 1 });
-        defaults["spec"] = json!({"ipFamilyPolicy": policy, "ipFamilies": families});
-        if !spec.cluster_ip.is_empty() {
-            defaults["spec"]["clusterIPs"] = json!([spec.cluster_ip]);
-        }
-    }
-    std::mem::swap(&mut object, &mut defaults);
-    json_patch::merge(&mut object, &defaults);
-    object
-}
 
 fn context<'v>(rule: &CustomRule, object: &Value, input: &CustomInput, budget: &'v Budget) -> Context<'v, 'v> {
     let mut context = rule.context();
@@ -163,13 +93,7 @@ pub fn judge_custom(draft: &Draft, mut input: CustomInput) -> Vec<Finding> {
     let mut rules = levels.filter(|(_, level)| **level != Level::Off).peekable();
     let Some((first, _)) = rules.peek() else { return Vec::new() };
     let (is_readable, stage) = (!input.object.is_null(), draft.write.stage);
-    let complete = |object: &mut Value, service: &Service| {
-        let overlaid = overlay(object.take(), service);
-        *object =
-            if matches!(stage, Stage::Manifest | Stage::Mutating) { as_stored(overlaid, service) } else { overlaid };
-    };
-    complete(&mut input.object, &draft.service);
-    draft.write.old.into_iter().for_each(|old| complete(&mut input.old_object, old));
+    input.complete(draft);
     let budget = Budget::default();
     let new_context = context(first, &input.object, &input, &budget);
     // Every rule is evaluated first, so that the search for old faults can't starve one.
