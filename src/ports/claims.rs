@@ -25,6 +25,8 @@ pub struct Tracked {
     arrived: Option<Position>,
     /// How many of its ports the claimant hasn't been seen to take.
     open: usize,
+    /// The ports that it was seen to take, but perhaps by an earlier write.
+    outlasted: Vec<i32>,
     bytes: usize,
     /// The stream has a gap in which the write may have been stored and deleted again.
     is_unconfirmed: bool,
@@ -116,8 +118,10 @@ impl Claims {
         let answered = now.uptime + PATIENCE.min(Duration::from_millis(claim.promise_millis.into()));
         let bytes = CLAIM.len() + key.len() + text.len();
         (self.bytes, self.latest) = (self.bytes + bytes, now.uptime);
-        self.by_key
-            .insert(key.to_owned(), Tracked { claim, answered, arrived: None, open, bytes, is_unconfirmed: false });
+        self.by_key.insert(
+            key.to_owned(),
+            Tracked { claim, answered, arrived: None, open, outlasted: Vec::new(), bytes, is_unconfirmed: false },
+        );
     }
 
     fn forget(&mut self, key: &str, now: Now) {
@@ -142,7 +146,18 @@ impl Claims {
         self.doubts.remove(&port);
         // A replica that lags is shown older holds after it has sent a claim.
         let fulfilled = self.on(port).filter(|(_, tracked)| tracked.arrived.is_some() && tracked.claim.is_for(service));
-        for key in fulfilled.map(|(key, _)| key.to_owned()).collect::<Vec<_>>() {
+        let mut fulfilled: Vec<_> = fulfilled.collect();
+        fulfilled.sort_by_key(|(_, tracked)| tracked.arrived);
+        // If it was filled in twice, the later write may be yet to come. Its claim outlasts this one sighting.
+        let filled = fulfilled
+            .iter()
+            .filter(|(_, tracked)| !tracked.claim.typed.contains(&port) && !tracked.outlasted.contains(&port));
+        let later = filled.skip(1).last().map(|(key, _)| key.to_string());
+        for key in fulfilled.into_iter().map(|(key, _)| key.to_owned()).collect::<Vec<_>>() {
+            if later.as_ref() == Some(&key) {
+                self.by_key.entry(key).and_modify(|tracked| tracked.outlasted.push(port));
+                continue;
+            }
             self.by_key.entry(key.clone()).and_modify(|tracked| tracked.open -= 1);
             self.open.remove(&(port, key));
         }

@@ -214,7 +214,11 @@ impl Ledger {
             }
             None => (None, Record::default()),
         };
+        let position = self.position;
         self.edit(port, now, |entry| {
+            // What is ahead came from an earlier copy, and another replica may since have found it to be foreign.
+            entry.record.tenancies.retain(|tenancy| tenancy.position <= position);
+            entry.record.released_through.take_if(|through| *through > position);
             let before = std::mem::replace(&mut entry.stored, version.map(|version| (version, copy.latest())));
             if let (None, Some((_, latest))) = (version, before) {
                 entry.record.tenancies.retain(|tenancy| Some(tenancy.position) > latest);

@@ -54,6 +54,14 @@ fn every_history_keeps_the_guarantees() {
     }
 }
 
+/// Each of these once found a fault that the first 10,000 didn't. A change to the simulation gives them other histories.
+#[test]
+fn rare_histories_keep_the_guarantees() {
+    for seed in [44_381, 256_903, 990_403] {
+        assert_eq!(history::run(seed, None, false).violations, [] as [String; 0], "SEED={seed}");
+    }
+}
+
 #[test]
 fn a_seed_gives_the_same_history_each_time() {
     for seed in 0..50 {
