@@ -88,7 +88,7 @@ fn the_webhook_and_check_agree_with_the_api_servers_own_evaluation() {
         let ours = verdicts(&warnings("default"));
         assert!(!warnings("default").contains("failed to evaluate"), "{}", warnings("default"));
         assert_eq!(
-            ours.iter().cloned().filter(is_native).collect::<Vec<_>>(),
+            ours.iter().filter(|verdict| is_native(verdict)).cloned().collect::<Vec<_>>(),
             verdicts(&warnings("kube-system")),
             "{}",
             warnings("kube-system")
