@@ -13,5 +13,6 @@ pub mod policy;
 pub mod ports;
 pub mod server;
 pub mod service;
+mod sync;
 pub mod text;
 pub mod wiring;

@@ -1,6 +1,7 @@
 //! Puts users' text into messages without letting it act on a terminal, a log or a header.
 
 use std::borrow::Cow;
+use std::fmt::{Display, Write};
 
 const QUOTED_CHARS: usize = 80;
 
@@ -41,16 +42,24 @@ pub fn unknown_name<'a>(what: &str, name: &str, valid: impl IntoIterator<Item = 
     }
 }
 
-/// The first few items, and how many more there are.
-pub fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
-    const SHOWN: usize = 4;
-    let count = items.len();
-    let shown = items.take(SHOWN).collect::<Vec<_>>().join(", ");
-    match count {
-        0 => "none".into(),
-        1..=SHOWN => shown,
-        _ => format!("{shown} and {} more", count - SHOWN),
+/// The first four items and how many more there are, or "none".
+pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+    first_of(items, 4).unwrap_or_else(|| "none".into())
+}
+
+/// Up to `most` items, and how many more there are. `None` if there are none.
+pub fn first_of(items: impl IntoIterator<Item = impl Display>, most: usize) -> Option<String> {
+    let mut items = items.into_iter();
+    let first = items.next()?;
+    let mut text = String::with_capacity(48 * most);
+    let _ = write!(text, "{first}");
+    for item in items.by_ref().take(most - 1) {
+        let _ = write!(text, ", {item}");
     }
+    if let rest @ 1.. = items.count() {
+        let _ = write!(text, " and {rest} more");
+    }
+    Some(text)
 }
 
 /// "1 warning", "2 warnings".

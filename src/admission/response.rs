@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::Review;
 use crate::engine::{Edit, Finding};
-use crate::policy::{Level, Span};
+use crate::policy::Level;
+use crate::service::Span;
 use crate::text::{counted, printable};
 
 /// The API server cuts every warning short once they pass 4,096 characters in all.

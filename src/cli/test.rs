@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Output;
 use crate::document::{FileError, Source};
 use crate::offline::{Manifests, check, files_under};
-use crate::policy::{Policy, RULES};
+use crate::policy::Policy;
 use crate::text::{printable, unknown_name};
 
 const USAGE: &str = "write `# expect: pass`, or a list such as `# expect: deny no-ports, warn external-ips`";
@@ -85,7 +85,6 @@ fn run_case(file: &Path, policy: &Policy) -> Result<Vec<String>, FileError> {
 }
 
 fn expectations(source: &Source, policy: &Policy) -> Result<BTreeSet<String>, FileError> {
-    let ids = || RULES.iter().map(|rule| rule.id).chain(policy.custom_rules.iter().map(|rule| &*rule.id));
     let mut expected = None;
     for (line, text) in (1..).zip(source.text.lines()) {
         let Some(list) =
@@ -97,11 +96,11 @@ fn expectations(source: &Source, policy: &Policy) -> Result<BTreeSet<String>, Fi
         for item in list.split(',') {
             match item.split_whitespace().collect::<Vec<_>>()[..] {
                 ["pass"] => {}
-                [level @ ("deny" | "warn"), id] if ids().any(|known| known == id) => {
+                [level @ ("deny" | "warn"), id] if policy.rule_ids().any(|known| known == id) => {
                     expected.insert(format!("{level} {id}"));
                 }
                 ["deny" | "warn", id] => {
-                    return Err(FileError::new(&source.name, Some(line), unknown_name("rule", id, ids())));
+                    return Err(FileError::new(&source.name, Some(line), unknown_name("rule", id, policy.rule_ids())));
                 }
                 _ => return Err(FileError::new(&source.name, Some(line), USAGE)),
             }

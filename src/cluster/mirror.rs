@@ -14,15 +14,16 @@ use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, interval, sleep};
 
 use super::api::{Error, SERVICES, in_time};
-use super::memory::stream::{self, Change};
+use super::memory::stream::{self, Change, History};
 use super::memory::{Allocator, RecordWatch};
-use super::reporting::{Addresses, Copy, Inventory, Summary};
-use super::{Coverage, Namespaces, lock};
+use super::reporting::{Addresses, Compressed, Inventory, Summary};
+use super::{Coverage, Namespaces};
 use crate::policy::{Policy, Settings};
 use crate::ports::journal::{Beat, EDITED};
 use crate::ports::timing::{MAX_LAG, PAUSE, RETRY};
 use crate::ports::{How, Position};
 use crate::service::{Namespace, Service, ServiceName};
+use crate::sync::lock;
 
 pub struct Mirror {
     client: Client,
@@ -145,7 +146,7 @@ impl Mirror {
     async fn replay(&self, saved: Position, mark: Position) -> Result<(), Error> {
         for start in self.allocator.look(|keeper, _| keeper.starts(saved, mark)) {
             self.allocator.tell(|keeper, now| keeper.start_at(start, now));
-            if stream::replay(&self.client, start, mark, |change| self.show(change)).await? {
+            if stream::replay(&self.client, start, mark, |change| self.show(change)).await? == History::Shown {
                 break;
             }
         }
@@ -191,7 +192,7 @@ impl Mirror {
             policy.select(&service.metadata, self.namespaces.cached(object.namespace()).as_deref()).settings
         } else {
             let room = self.inventory().room_for_copies();
-            self.take_stock(&service, &policy, Copy::of(object, room))
+            self.take_stock(&service, &policy, Compressed::of(object, room))
         };
         let sighting = change.sighting(&service, &policy, &settings);
         self.allocator.tell(|keeper, now| match self.allocator.journal.is(object) {
@@ -201,7 +202,7 @@ impl Mirror {
     }
 
     /// Returns the settings that it was judged by.
-    fn take_stock(&self, service: &Service, policy: &Policy, copy: Copy) -> Arc<Settings> {
+    fn take_stock(&self, service: &Service, policy: &Policy, copy: Compressed) -> Arc<Settings> {
         let namespace = self.namespaces.cached(&service.metadata.namespace);
         let mut summary = Summary::of(service, policy, namespace.as_deref(), &self.coverage.load());
         summary.copy = copy;

@@ -17,7 +17,7 @@ pub mod secret;
 mod tasks;
 pub mod view;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use kube::Client;
@@ -46,11 +46,6 @@ pub struct Cluster {
     pub namespaces: Arc<Namespaces>,
     pub pools: Arc<Pools>,
     pub referrers: Arc<Referrers>,
-}
-
-/// A panic in one review must not fail the next.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Cluster {

@@ -13,10 +13,10 @@ use kube::{Api, Client};
 use tokio::sync::{Notify, SetOnce};
 
 use super::api::{self, Error, NAMESPACES, Object};
-use super::lock;
 use crate::policy::{Grants, Policy};
 use crate::service::names::is_dns_label;
 use crate::service::{Namespace, POOL_ANNOTATION};
+use crate::sync::lock;
 
 /// Larger annotations are kept only while a custom rule may read them.
 const MAX_IDLE_ANNOTATIONS: usize = 4 << 10;

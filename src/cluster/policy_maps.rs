@@ -12,17 +12,14 @@ pub const POLICY: &str = "portkeeper-policy";
 pub const LAST_GOOD: &str = "portkeeper-policy-last-good";
 pub const KEY: &str = "policy.yaml";
 
-async fn get(client: &Client, namespace: &str, name: &str) -> Result<Option<ConfigMap>, Error> {
-    in_time(async { Ok(Api::namespaced(client.clone(), namespace).get_opt(name).await?) }).await
-}
-
 pub async fn read(client: &Client, namespace: &str, name: &str) -> Result<Option<Source>, Error> {
-    let text = get(client, namespace, name).await?.and_then(|config_map| config_map.data?.remove(KEY));
+    let text =
+        api::get::<ConfigMap>(client, namespace, name).await?.and_then(|config_map| config_map.data?.remove(KEY));
     Ok(text.map(|text| Source::new(&format!("ConfigMap {namespace}/{name}"), &text)))
 }
 
 pub async fn uid(client: &Client, namespace: &str) -> Result<Option<String>, Error> {
-    Ok(get(client, namespace, POLICY).await?.and_then(|config_map| config_map.metadata.uid))
+    Ok(api::get::<ConfigMap>(client, namespace, POLICY).await?.and_then(|config_map| config_map.metadata.uid))
 }
 
 /// The webhook's Service owns it, so that a later install doesn't start from this one's policy.
@@ -31,11 +28,11 @@ pub async fn save_last_good(client: &Client, namespace: &str, text: &str) -> Res
         let owner = Api::<Service>::namespaced(client.clone(), namespace).get(registration::NAME).await?.metadata;
         let metadata = json!({
             "name": LAST_GOOD,
-            "labels": {"app.kubernetes.io/managed-by": "portkeeper"},
+            "labels": api::own_labels(),
             "ownerReferences": [{"apiVersion": "v1", "kind": "Service", "name": owner.name, "uid": owner.uid}],
         });
         let manifest = CONFIG_MAPS.manifest(json!({"metadata": metadata, "data": {KEY: text}}));
-        api::apply(&CONFIG_MAPS.within(client, namespace), LAST_GOOD, "portkeeper", &manifest).await
+        api::apply(&CONFIG_MAPS.within(client, namespace), LAST_GOOD, &manifest).await
     };
     in_time(save).await.map(drop)
 }

@@ -6,23 +6,24 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::ObjectMeta;
 use kube::{Api, Client};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::api::{self, CONFIG_MAPS, in_time};
-use super::{Error, Mirror, Namespaces, lock};
+use super::{Error, Mirror, Namespaces};
 use crate::policy::Grants;
 use crate::ports::timing::{PAUSE, RETRY};
 use crate::service::{Namespace, Ranges};
+use crate::sync::lock;
 
 const NAME: &str = "portkeeper-pools";
 const CONCURRENT_CALLS: usize = 8;
 
 /// With the ConfigMap's version. `None` if there is none.
 pub async fn stored_grants(client: &Client, own_namespace: &str) -> Result<Option<(Grants, Option<String>)>, Error> {
-    let stored = Api::<ConfigMap>::namespaced(client.clone(), own_namespace).get_opt(NAME).await?;
+    let stored = api::get::<ConfigMap>(client, own_namespace, NAME).await?;
     let grant = |(namespace, ranges): (String, String)| Some((namespace, Ranges::parse(&ranges).ok()?));
     Ok(stored
         .map(|one| (Grants(one.data.into_iter().flatten().filter_map(grant).collect()), one.metadata.resource_version)))
@@ -99,7 +100,7 @@ impl Pools {
 
     /// The Namespaces are read after the grants, so a replica that lags can't take a grant back.
     async fn settle(&self, adopt: &(impl Fn(Grants) + Sync)) -> Result<Grants, Error> {
-        let stored = in_time(stored_grants(&self.client, &self.own_namespace)).await?;
+        let stored = stored_grants(&self.client, &self.own_namespace).await?;
         // If the ConfigMap was deleted, this replica's memory is all that is left of the order.
         let (mut grants, version) = stored.clone().unwrap_or_else(|| (self.namespaces.grants(), None));
         adopt(grants.clone());
@@ -116,22 +117,16 @@ impl Pools {
     }
 
     async fn store(&self, grants: &Grants, version: Option<String>) -> Result<(), Error> {
-        let labels = Some([("app.kubernetes.io/managed-by".into(), "portkeeper".into())].into());
         let manifest = ConfigMap {
             metadata: ObjectMeta {
                 name: Some(NAME.into()),
-                resource_version: version.clone(),
-                labels,
+                resource_version: version,
+                labels: Some(api::own_labels()),
                 ..Default::default()
             },
             data: Some(grants.0.iter().map(|(namespace, ranges)| (namespace.clone(), ranges.to_string())).collect()),
             ..Default::default()
         };
-        let (api, params) = (Api::namespaced(self.client.clone(), &self.own_namespace), PostParams::default());
-        match version {
-            Some(_) => api.replace(NAME, &params, &manifest).await?,
-            None => api.create(&params, &manifest).await?,
-        };
-        Ok(())
+        api::put(&Api::namespaced(self.client.clone(), &self.own_namespace), &manifest).await.map(drop)
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::api::{self, Error};
-use super::lock;
+use crate::sync::lock;
 use crate::wiring::{Kind, REFERRERS, References, Referrer};
 
 /// Also how far an API server may trail a new definition.
@@ -47,7 +47,9 @@ impl Referrers {
                 }
                 Some(error) => {
                     tracing::warn!(resource = kind.plural, %error, "can't follow what refers to Services; retrying");
-                    sleep(ASK_AGAIN * u32::from(error.status() == Some(403))).await;
+                    if error.status() == Some(403) {
+                        sleep(ASK_AGAIN).await;
+                    }
                 }
             }
             sleep(RETRY).await;

@@ -2,10 +2,10 @@
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::ObjectMeta;
 use kube::{Api, Client};
 
-use super::Error;
+use super::{Error, api};
 
 pub const NAME: &str = "portkeeper-ca";
 
@@ -22,8 +22,7 @@ pub struct CaSecret {
 
 impl CaSecret {
     pub async fn read(client: &Client, namespace: &str) -> Result<Self, Error> {
-        let api: Api<Secret> = Api::namespaced(client.clone(), namespace);
-        let Some(secret) = api.get_opt(NAME).await? else { return Ok(Self::default()) };
+        let Some(secret) = api::get::<Secret>(client, namespace, NAME).await? else { return Ok(Self::default()) };
         let data = secret.data.unwrap_or_default();
         let text = |key| data.get(key).map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned()).unwrap_or_default();
         Ok(Self {
@@ -41,18 +40,13 @@ impl CaSecret {
             metadata: ObjectMeta {
                 name: Some(NAME.into()),
                 resource_version: self.version.clone(),
-                labels: Some([("app.kubernetes.io/managed-by".into(), "portkeeper".into())].into()),
+                labels: Some(api::own_labels()),
                 ..Default::default()
             },
             data: Some(files.map(|(name, text)| (name.to_owned(), ByteString(text.clone().into_bytes()))).into()),
             ..Default::default()
         };
-        let (api, params) = (Api::namespaced(client.clone(), namespace), PostParams::default());
-        let result = match self.version {
-            Some(_) => api.replace(NAME, &params, &manifest).await,
-            None => api.create(&params, &manifest).await,
-        };
-        match result.map_err(Error::from) {
+        match api::put(&Api::namespaced(client.clone(), namespace), &manifest).await {
             Err(error) if error.status() != Some(409) => Err(error),
             _ => Ok(()),
         }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use foldhash::{HashMap, HashSet};
 
 use super::Slot;
-use crate::policy::Span;
+use crate::service::Span;
 use crate::service::{Endpoint, ServiceName, Spec};
 use crate::wiring::{Fault, Place};
 

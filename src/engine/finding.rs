@@ -22,11 +22,31 @@ pub struct Finding {
     pub excused: Option<Cow<'static, str>>,
 }
 
+/// Why a denial is only a warning.
+#[derive(Clone, Copy)]
+pub enum Excuse {
+    OldFault,
+    NotEnforced,
+    Alternatives,
+    UnknownPolicy,
+}
+
+impl Excuse {
+    fn text(self) -> &'static str {
+        match self {
+            Self::OldFault => "not denied: the Service had this fault before",
+            Self::NotEnforced => "would be denied in enforce mode",
+            Self::Alternatives => "not denied: the files may be alternatives",
+            Self::UnknownPolicy => "not denied: the cluster's policy may have some",
+        }
+    }
+}
+
 impl Finding {
-    pub fn excuse(&mut self, reason: &'static str) {
+    pub fn excuse(&mut self, excuse: Excuse) {
         if self.level == Level::Deny {
             self.level = Level::Warn;
-            self.excused = Some(reason.into());
+            self.excused = Some(excuse.text().into());
         }
     }
 

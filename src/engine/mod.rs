@@ -28,7 +28,7 @@ pub use authorship::{has_typed_cluster_ip, typed_node_ports};
 pub use balancer_request::balancer_source;
 pub use edits::Edit;
 pub use facts::{Facts, FileFacts, Holder, Rival};
-pub use finding::{Finding, is_denied};
+pub use finding::{Excuse, Finding, is_denied};
 pub use inspection::Inspection;
 pub use moves::Move;
 pub use node_ports::{Remembered, Restored, Slot, Use};

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::matching::{Likeness, is_lone_successor, pair};
-use crate::policy::Span;
+use crate::service::Span;
 use crate::service::{Port, Spec};
 
 /// A place in a Service that holds a node port.

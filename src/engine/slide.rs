@@ -27,10 +27,11 @@ pub fn repair<'a>(ports: &mut [Port<'a>], write: &Write<'a>, settings: &Settings
     let old = &write.old?.spec.ports;
     let sources = pair_all(ports, old);
     let mut heirs = vec![None; old.len()];
-    sources
-        .iter()
-        .enumerate()
-        .for_each(|(index, source)| source.iter().for_each(|source| heirs[*source] = Some(index)));
+    for (index, source) in sources.iter().enumerate() {
+        if let Some(source) = source {
+            heirs[*source] = Some(index);
+        }
+    }
     let has_places_port = |index: usize| old.get(index).is_some_and(|was| was.node_port == ports[index].node_port);
 
     let (mut node_ports, mut targets, mut doubtful_targets, mut are_targets_typed) =

@@ -6,9 +6,12 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Stage, Write, Writer};
 use crate::service::{Port, PortKey, Service, Target, Text};
+use crate::text::first_of;
 
 /// More than kubectl can make of three protocols. It keeps the merge from growing with the square.
 const MAX_ON_ONE_NUMBER: usize = 8;
+/// In the warning.
+const MAX_NAMED: usize = 5;
 
 /// The ports on one twinned number, in each of the four versions of the Service.
 #[derive(Default)]
@@ -37,14 +40,13 @@ pub fn repair<'a>(ports: &mut Vec<Port<'a>>, write: &Write<'a>) -> Option<String
     for (number, versions) in twinned(&previous, &applied, &old.spec.ports, ports) {
         let wanted = versions.merge();
         if versions.is_damaged(&wanted) {
-            damaged.push(number.to_string());
+            damaged.push(number);
         }
         repaired.insert(number, wanted);
     }
     put_back(ports, repaired, (!damaged.is_empty()).then_some(&applied));
-    let numbers = damaged.iter().take(5).map(String::as_str).collect::<Vec<_>>().join(", ");
-    (!damaged.is_empty())
-        .then(|| format!("repaired the TCP/UDP twins on port {numbers}, which kubectl apply merges by number alone"))
+    let numbers = first_of(damaged, MAX_NAMED)?;
+    Some(format!("repaired the TCP/UDP twins on port {numbers}, which kubectl apply merges by number alone"))
 }
 
 /// The twinned numbers on which a stored Service differs from its last-applied annotation.

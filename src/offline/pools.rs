@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::manifests::Manifests;
 use super::outcome::{Located, RefusedClaim};
-use crate::engine::Finding;
+use crate::engine::{Excuse, Finding};
 use crate::policy::{Grants, Level, Mode, Policy, Refused, Rule};
 use crate::service::{Namespace, POOL_ANNOTATION};
 
@@ -25,16 +25,11 @@ pub fn settle<'m>(
     let refused = new_documents.iter().filter(|_| level != Level::Off).filter_map(|(namespace, place)| {
         let refused = grants.judge(namespace, policy).err()?;
         let (rival, excuse) = match &refused {
-            _ if policy.base.mode != Mode::Enforce => (None, Some("would be denied in enforce mode")),
-            Refused::Outside(_, None) => (None, Some("not denied: the cluster's policy may have")),
+            _ if policy.base.mode != Mode::Enforce => (None, Some(Excuse::NotEnforced)),
+            Refused::Outside(_, None) => (None, Some(Excuse::UnknownPolicy)),
             Refused::Overlaps(_, other) => {
                 let rival = places.get(&**other);
-                (
-                    rival,
-                    rival
-                        .is_none_or(|rival| rival.input != place.input)
-                        .then_some("not denied: the files may be alternatives"),
-                )
+                (rival, rival.is_none_or(|rival| rival.input != place.input).then_some(Excuse::Alternatives))
             }
             _ => (None, None),
         };
@@ -46,7 +41,9 @@ pub fn settle<'m>(
             fix: "claim free ranges within namespacePools".into(),
             excused: None,
         };
-        excuse.into_iter().for_each(|reason| finding.excuse(reason));
+        if let Some(excuse) = excuse {
+            finding.excuse(excuse);
+        }
         Some(RefusedClaim {
             file: &place.file,
             namespace: &namespace.name,

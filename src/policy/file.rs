@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::keep::KeepFile;
 use super::selector::LabelSelector;
-use super::{Exception, Level, Profile, Span};
-use crate::service::{Ranges, ServiceType};
+use super::{Exception, Level, Profile};
+use crate::service::{Ranges, ServiceType, Span};
 
 /// Declares a struct with the settings that both the policy and a scope can give.
 /// serde can't reject unknown keys beside a flattened struct.

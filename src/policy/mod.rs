@@ -16,7 +16,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use crate::service::Span;
 pub use catalog::{Basis, Level, RULES, Rule, RuleInfo};
 pub use custom::CustomRule;
 pub use custom::tree::paths_in;
@@ -32,7 +31,7 @@ pub use settings::Settings;
 
 use crate::document::{FileError, Source};
 use crate::service::names::is_qualified_name;
-use crate::service::{Metadata, NAMESPACE_NAME_LABEL, Namespace, Ranges};
+use crate::service::{Metadata, NAMESPACE_NAME_LABEL, Namespace, Ranges, Span};
 use crate::text::{quoted, unknown_name};
 use file::{PolicyFile, ScopeFile};
 

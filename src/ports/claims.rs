@@ -180,7 +180,9 @@ impl Claims {
         }
         let gone =
             self.by_key.iter().filter(|(key, tracked)| tracked.arrived.is_some() && !present.contains(key.as_str()));
-        gone.map(|(key, _)| key.clone()).collect::<Vec<_>>().iter().for_each(|key| self.forget(key, now));
+        for key in gone.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.forget(&key, now);
+        }
         self.doubts.extend(doubts.iter().filter(|_| gap.is_some()).map(|port| (*port, now.uptime + DOUBT)));
     }
 

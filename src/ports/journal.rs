@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Position};
-use crate::policy::Span;
+use crate::service::Span;
 use crate::service::{ServiceName, StringMap};
 
 pub const NAME: &str = "portkeeper-journal";

@@ -11,7 +11,7 @@ use super::saves::Saves;
 use super::timing::{HEARTBEAT, RETRY, SWEEP};
 use super::{Answer, How, Key, Ledger, Notice, Now, Position, Record, Sighting, Stored, Usage};
 use crate::engine::Family;
-use crate::policy::Span;
+use crate::service::Span;
 use crate::service::StringMap;
 
 /// At each sweep.
@@ -207,7 +207,9 @@ impl Keeper {
     /// `result` is the record as the API server now has it, whether or not the save went through.
     pub fn saved(&mut self, key: Key, result: Result<Option<Stored>, ()>, now: Now) {
         self.saves.done(key, result.is_ok(), now);
-        result.into_iter().for_each(|stored| self.ledger.merge(key, stored, now));
+        if let Ok(stored) = result {
+            self.ledger.merge(key, stored, now);
+        }
     }
 
     pub fn poll(&mut self, now: Now) -> Vec<Action> {

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 
 use super::timing::DOUBT;
 use super::{Key, Now, Position, Record, Tenancy, Time, Unreadable, Usage};
-use crate::policy::{Settings, Span};
+use crate::policy::Settings;
+use crate::service::Span;
 use crate::service::{Service, ServiceName};
 
 /// How an object came to be seen.
@@ -53,6 +54,11 @@ impl Entry {
     /// For whom the port is kept, if nobody holds it.
     pub fn reservation(&self, now: Time) -> Option<&Tenancy> {
         self.record.current(now).filter(|_| self.holder.is_none())
+    }
+
+    /// The hold or the reservation, whether or not the record has caught up.
+    pub fn tenancy(&self, now: Time) -> Option<&Tenancy> {
+        self.holder.as_ref().or(self.reservation(now))
     }
 
     pub fn is_reserved_for_good(&self, now: Time) -> bool {
@@ -103,7 +109,7 @@ impl Ledger {
     }
 
     /// The ports among that.
-    pub fn entries_of(&self, service: &ServiceName) -> impl Iterator<Item = (i32, &Entry)> {
+    pub fn entries_of<'l>(&'l self, service: &ServiceName) -> impl Iterator<Item = (i32, &'l Entry)> + use<'l> {
         self.everything_of(service).filter_map(|(key, entry)| Some((key.port()?, entry)))
     }
 

@@ -8,8 +8,8 @@ use super::claims::Claims;
 use super::recall::{Recall, describe_loss};
 use super::{Balancer, Former, Key, Ledger, Sighting, Time};
 use crate::engine::{Family, Restored, Slot, has_typed_cluster_ip, node_ports, predecessor, typed_node_ports};
-use crate::policy::Span;
 use crate::service::ServiceName;
+use crate::service::Span;
 
 const NOT_ASKED: &str =
     "portkeeper didn't fill this write; its namespace is excluded or only observed, or the webhook was off";

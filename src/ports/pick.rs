@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 
 use super::plan::Planner;
-use super::record::Loss;
+use super::tenancy::Loss;
 use super::{Key, Purpose, Time};
 use crate::service::{Ranges, Span};
 

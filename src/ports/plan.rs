@@ -10,7 +10,7 @@ use super::pick::{Domain, Pick};
 use super::recall::{Recall, describe_loss};
 use super::{Answer, Key, Ledger, Now, Purpose, Request, label};
 use crate::engine::{Facts, Family, Holder, Restored, Slot, node_ports};
-use crate::policy::Span;
+use crate::service::Span;
 use crate::service::{ServiceName, Spec};
 
 /// What a review has done so far.

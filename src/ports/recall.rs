@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::{End, Entry, Key, Ledger, Tenancy, Time};
 use crate::engine::{Remembered, Use};
-use crate::policy::Span;
 use crate::service::ServiceName;
+use crate::service::Span;
 
 pub struct Recall<'a> {
     pub ledger: &'a Ledger,

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::engine::{AddressWishes, Draft, Facts, node_ports, predecessor};
-use crate::policy::{Level, Mode, Rule, Span};
+use crate::policy::{Level, Mode, Rule};
 use crate::service::names::is_dns_label;
-use crate::service::{Ranges, ServiceName, Spec};
+use crate::service::{Ranges, ServiceName, Span, Spec};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Purpose {
@@ -31,7 +31,7 @@ pub struct Request {
     pub(super) addresses: AddressWishes,
     /// Whose reservations it takes over, and whether this write is the first to ask.
     pub(super) predecessor: Option<ServiceName>,
-    pub is_succeeding: bool,
+    pub(super) is_succeeding: bool,
     /// Whether it is denied while that Service still holds its ports.
     pub(super) awaits_predecessor: bool,
     /// The Service's own pool, all pools, and the policy's `nodePortRange`.
@@ -94,8 +94,10 @@ impl Request {
         }
     }
 
-    pub fn types_ports(&self) -> bool {
-        !self.typed.is_empty() || (self.purpose == Purpose::Write && !self.addresses.typed_cluster_ips.is_empty())
+    /// Whether it takes a beat, whatever the ledger says now.
+    pub fn must_be_asked(&self) -> bool {
+        let claims_addresses = self.purpose == Purpose::Write && !self.addresses.typed_cluster_ips.is_empty();
+        self.needs_answer() || self.is_succeeding || !self.typed.is_empty() || claims_addresses
     }
 
     /// Whether the write can't go ahead on a ledger that may be stale.

@@ -7,7 +7,7 @@ use super::plan::{Attempt, Plan, Planner};
 use super::timing::{LEAST_PROMISE, PATIENCE, PAUSE, RETRY, SHORT_PATIENCE};
 use super::{Action, Answer, Keeper, Key, Now, Purpose, Request};
 use crate::engine::Facts;
-use crate::policy::Span;
+use crate::service::Span;
 
 /// Probes queue for the API server's one allocator, and a claim must not run out meanwhile.
 const MAX_PROBING: usize = 32;
@@ -224,12 +224,16 @@ impl Keeper {
     }
 
     fn answer_without_claim(&mut self, ticket: Ticket, review: Review, answer: Answer, now: Now) {
-        review.attempt.claim.into_iter().for_each(|claim| self.withdraw(claim, now));
+        if let Some(claim) = review.attempt.claim {
+            self.withdraw(claim, now);
+        }
         self.actions.push(Action::Answer { ticket, answer, claim: None });
     }
 
     fn requeue(&mut self, ticket: Ticket, mut review: Review, obstacle: String, pause: Duration, now: Now) {
-        review.attempt.claim.take().into_iter().for_each(|claim| self.withdraw(claim, now));
+        if let Some(claim) = review.attempt.claim.take() {
+            self.withdraw(claim, now);
+        }
         let stage = Stage::Queued { until: now.uptime + pause };
         self.reviews.insert(ticket, Review { stage, obstacle, expects_probe: false, ..review });
     }

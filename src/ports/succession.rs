@@ -6,10 +6,6 @@ use super::plan::Planner;
 use crate::engine::Facts;
 use crate::text::listed;
 
-fn numbers(ports: impl IntoIterator<Item = i32, IntoIter: ExactSizeIterator>) -> String {
-    listed(ports.into_iter().map(|port| port.to_string()))
-}
-
 impl Planner<'_> {
     /// The ports that the write asks for while its predecessor still holds them.
     pub(super) fn held_by_predecessor(&self) -> Option<String> {
@@ -17,7 +13,7 @@ impl Planner<'_> {
         let predecessor =
             request.predecessor.as_ref().filter(|_| request.is_succeeding && !self.recall().has_succeeded())?;
         let held: Vec<i32> = ledger.held_by(predecessor).filter_map(Key::port).collect();
-        (!held.is_empty()).then(|| numbers(held))
+        (!held.is_empty()).then(|| listed(held))
     }
 
     pub(super) fn tell_of_succession(&self, facts: &mut Facts, claim: &Claim) {
@@ -33,13 +29,11 @@ impl Planner<'_> {
                 Some(format!("nothing is reserved for {name}, so the NodePorts are new"))
             }
             _ if left.is_empty() => None,
-            [] => {
-                Some(format!("no port here matches what {name} used {} for; type nodePort to have it", numbers(left)))
-            }
+            [] => Some(format!("no port here matches what {name} used {} for; type nodePort to have it", listed(left))),
             held => Some(format!(
                 "this Service already holds {}, not {name}'s {}; delete and create it again, or type those",
-                numbers(held.iter().copied()),
-                numbers(left)
+                listed(held),
+                listed(left)
             )),
         });
     }

@@ -1,7 +1,7 @@
 //! One JSON object per line on standard error.
 
 use std::io::Write;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use tracing::{Level, Metadata};
@@ -10,6 +10,8 @@ use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::sync::lock;
+
 /// A system call for each line would be a fifth of a review's cost. So is waking a thread, as `tracing-appender` does.
 const BATCH: Duration = Duration::from_millis(10);
 /// Beyond it, whoever logs waits for the reader, and no line is lost.
@@ -17,10 +19,6 @@ const MAX_BATCH_BYTES: usize = 256 << 10;
 
 static LINES: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 static FIRST_LINE: Condvar = Condvar::new();
-
-fn lines() -> MutexGuard<'static, Vec<u8>> {
-    LINES.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn write_out(lines: &mut Vec<u8>) {
     let _ = std::io::stderr().write_all(lines);
@@ -47,7 +45,7 @@ impl MakeWriter<'_> for Batched {
 
 impl Write for Batched {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        let mut lines = lines();
+        let mut lines = lock(&LINES);
         if lines.is_empty() {
             FIRST_LINE.notify_one();
         }
@@ -68,16 +66,16 @@ pub struct Log(());
 
 impl Drop for Log {
     fn drop(&mut self) {
-        write_out(&mut lines());
+        write_out(&mut lock(&LINES));
     }
 }
 
 pub fn start_logging(level: Level) -> std::io::Result<Log> {
     std::thread::Builder::new().name("log".into()).spawn(|| {
         loop {
-            drop(FIRST_LINE.wait_while(lines(), |lines| lines.is_empty()));
+            drop(FIRST_LINE.wait_while(lock(&LINES), |lines| lines.is_empty()));
             std::thread::sleep(BATCH);
-            write_out(&mut lines());
+            write_out(&mut lock(&LINES));
         }
     })?;
     // Libraries stay silent: kube logs the body of a response it can't parse, which may be a Secret.

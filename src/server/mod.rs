@@ -128,7 +128,9 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         let lifetimes = config.tls_files.is_none().then_some(config.lifetimes);
         tasks.spawn("the registration", registrar::run(server.clone(), cluster.clone(), lifetimes));
     }
-    policy_file.into_iter().for_each(|file| policy::follow(&server, file, &mut tasks));
+    if let Some(file) = policy_file {
+        policy::follow(&server, file, &mut tasks);
+    }
     let standalone = server.cluster.is_none();
     tracing::info!(listen = %listener.local_addr()?, admin_listen = %admin_listener.local_addr()?, standalone, "listening");
     tasks.spawn(

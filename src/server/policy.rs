@@ -72,7 +72,9 @@ pub fn follow(server: &Arc<Server>, Loaded { path, files, is_good }: Loaded, tas
     let shared = server.clone();
     let load = move |sources: &[Source]| {
         shared.policy.store(Arc::new(compile(&sources[0], shared.cluster.is_some())?));
-        shared.cluster.iter().for_each(|cluster| cluster.policy_changed());
+        if let Some(cluster) = &shared.cluster {
+            cluster.policy_changed();
+        }
         good.send_replace(Some(text(sources)));
         Ok(())
     };

@@ -1,18 +1,18 @@
 //! Takes one Service through the engine, asking the cluster for what the engine can't know.
 
-use std::fmt::Write as _;
 use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
 use super::Server;
-use super::facts::{Gathered, is_about_ports};
+use super::facts::{Gathered, Wants, is_about_ports};
 use crate::admission::{Refusal, Response, ServiceRequest};
 use crate::cluster::{Cluster, Error, view};
-use crate::engine::{Draft, Edit, Finding, Stage, is_denied};
+use crate::engine::{Draft, Finding, Stage, is_denied};
 use crate::policy::{Level, Mode, Policy};
 use crate::ports::timing::SHORT_PATIENCE;
 use crate::service::Namespace;
+use crate::text::first_of;
 
 const MAX_LOGGED: usize = 8;
 
@@ -77,8 +77,10 @@ impl Call<'_> {
             namespace = Box::pin(self.read_namespace(cluster, &draft, namespace)).await?;
             draft = draft_in(namespace.as_deref());
         }
-        let Gathered { mut facts, claim } = match self.cluster.filter(|_| Gathered::is_needed(&draft)) {
-            Some(cluster) => Box::pin(Gathered::from(cluster, &draft, self.request.dry_run, self.deadline)).await?,
+        let Gathered { mut facts, claim } = match self.cluster.and_then(|cluster| Some((cluster, Wants::of(&draft)?))) {
+            Some((cluster, wants)) => {
+                Box::pin(wants.gather(cluster, &draft, self.request.dry_run, self.deadline)).await?
+            }
             None => Gathered::default(),
         };
         if let Some((cluster, old)) = self.cluster.zip(write.old) {
@@ -87,15 +89,18 @@ impl Call<'_> {
         let findings = draft.decide(facts, |_| self.request.custom_input().in_namespace(namespace.as_deref()));
         let response = match self.hook {
             _ if is_denied(&findings) => {
-                self.cluster.zip(claim).into_iter().for_each(|(cluster, claim)| cluster.allocator.withdraw(claim));
+                if let Some((cluster, claim)) = self.cluster.zip(claim) {
+                    cluster.allocator.withdraw(claim);
+                }
                 self.deny(&findings)
             }
             Hook::Mutate => self.mutate(&draft, &findings)?,
             Hook::Validate => Response::judged(&findings, &[]),
         };
         self.server.metrics.count_findings(self.hook, &findings);
-        if let Some(excused) = list(findings.iter().filter(|finding| finding.excused.is_some()).map(place_of))
-            .filter(|_| draft.settings.mode != Mode::Enforce)
+        let excused = findings.iter().filter(|finding| finding.excused.is_some());
+        if draft.settings.mode != Mode::Enforce
+            && let Some(excused) = first_of(excused.map(place_of), MAX_LOGGED)
         {
             self.log("would deny", &excused);
         }
@@ -143,15 +148,17 @@ impl Call<'_> {
 
     fn deny(&self, findings: &[Finding]) -> Response {
         let denials = findings.iter().filter(|finding| finding.level == Level::Deny);
-        self.log("denied", &list(denials.map(place_of)).unwrap_or_default());
+        self.log("denied", &first_of(denials.map(place_of), MAX_LOGGED).unwrap_or_default());
         Response::judged(findings, &[])
     }
 
     fn mutate(&self, draft: &Draft, findings: &[Finding]) -> Result<Response, Refusal> {
         let edits = draft.edits();
-        let changes = list(edits.iter().filter(|edit| Edit::is_substantial(edit)));
+        let changes = first_of(edits.iter().filter(|edit| edit.is_substantial()), MAX_LOGGED);
         if draft.settings.mode == Mode::Observe {
-            changes.iter().for_each(|changes| self.log("would change", changes));
+            if let Some(changes) = &changes {
+                self.log("would change", changes);
+            }
             let note = changes.map(|changes| format!("outside observe mode, portkeeper would {changes}"));
             return Ok(Response::judged(findings, note.as_slice()));
         }
@@ -183,18 +190,4 @@ impl Call<'_> {
 /// A finding without its message, which may quote an annotation's value.
 fn place_of(finding: &Finding) -> impl std::fmt::Display {
     std::fmt::from_fn(move |f| write!(f, "{} at {}", finding.rule, finding.path))
-}
-
-/// The first few items, and the number of the rest.
-fn list(mut items: impl Iterator<Item = impl std::fmt::Display>) -> Option<String> {
-    let first = items.next()?;
-    let mut text = String::with_capacity(400);
-    let _ = write!(text, "{first}");
-    for item in items.by_ref().take(MAX_LOGGED - 1) {
-        let _ = write!(text, ", {item}");
-    }
-    if let rest @ 1.. = items.count() {
-        let _ = write!(text, ", and {rest} more");
-    }
-    Some(text)
 }

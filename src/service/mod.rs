@@ -31,6 +31,8 @@ use json::{Fields, List, deserialize_fields};
 /// Most addresses times ports of one Service that are compared with other Services'.
 const MAX_ENDPOINTS: usize = 4096;
 
+const SOURCE_RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+
 /// Where a Service asks MetalLB, Cilium or kube-vip for its addresses.
 pub const ADDRESS_ANNOTATIONS: [&str; 5] = [
     "metallb.io/loadBalancerIPs",
@@ -115,6 +117,15 @@ impl<'a> Service<'a> {
 
     pub fn name(&self) -> ServiceName {
         ServiceName { namespace: self.metadata.namespace.to_string(), name: self.metadata.name.to_string() }
+    }
+
+    /// Whom a balancer lets in. The annotation counts where the field is empty, and none at all admits everybody.
+    pub fn source_ranges(&self) -> Vec<&str> {
+        if !self.spec.source_ranges.is_empty() {
+            return self.spec.source_ranges.iter().map(|range| range.trim()).collect();
+        }
+        let annotated = self.metadata.annotations.get(SOURCE_RANGES_ANNOTATION).unwrap_or_default();
+        annotated.split(',').map(str::trim).filter(|range| !range.is_empty()).collect()
     }
 
     /// Every external address on which the Service asks for, or gets, traffic, with each port

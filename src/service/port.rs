@@ -84,6 +84,14 @@ pub struct PortKey {
 }
 
 impl PortKey {
+    /// `dns (53/UDP)`, or without a name `53/UDP`.
+    pub fn with_name(self, name: &str) -> impl fmt::Display {
+        fmt::from_fn(move |f| match name {
+            "" => write!(f, "{self}"),
+            name => write!(f, "{} ({self})", printable(name)),
+        })
+    }
+
     /// A port name made from the number: `53`, or `53-udp`.
     pub fn as_name(self) -> String {
         match self.protocol {
@@ -163,10 +171,7 @@ impl Port<'_> {
 
 impl fmt::Display for Port<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.name {
-            "" => self.key().fmt(f),
-            name => write!(f, "{} ({})", printable(name), self.key()),
-        }
+        self.key().with_name(&self.name).fmt(f)
     }
 }
 

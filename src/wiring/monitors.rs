@@ -12,7 +12,7 @@ pub struct Monitor {
     pub ports: Box<[PortRef]>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Scope {
     /// `None` for all.
     pub namespaces: Option<Box<[Box<str>]>>,
@@ -23,8 +23,8 @@ pub struct Scope {
 pub type Labelled<'s> = (&'s str, StringMap<'s>);
 
 impl Scope {
-    pub fn takes(&self, (namespace, labels): &Labelled) -> bool {
-        self.namespaces.as_ref().is_none_or(|listed| listed.iter().any(|name| **name == **namespace))
+    pub fn takes(&self, namespace: &str, labels: &StringMap) -> bool {
+        self.namespaces.as_ref().is_none_or(|listed| listed.iter().any(|name| **name == *namespace))
             && self.selector.matches(labels)
     }
 }
@@ -56,6 +56,9 @@ impl<'s> Directory<'s> {
         };
         let lists = scope.selector.labels().map(|label| self.by_label.get(&label)).chain([by_namespace]);
         let shortest = lists.min_by_key(|list| list.map_or(0, Vec::len)).flatten();
-        shortest.into_iter().flatten().copied().filter(|at| scope.takes(&self.services[*at]))
+        shortest.into_iter().flatten().copied().filter(|at| {
+            let (namespace, labels) = &self.services[*at];
+            scope.takes(namespace, labels)
+        })
     }
 }

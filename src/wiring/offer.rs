@@ -3,7 +3,7 @@
 use super::PortRef;
 use super::monitors::Labelled;
 use crate::service::{PortKey, Service, ServiceName, ServiceType, Target};
-use crate::text::{listed, printable};
+use crate::text::listed;
 
 #[derive(Debug)]
 pub struct Offer {
@@ -59,8 +59,7 @@ impl Offer {
     pub(super) fn instead_of(&self, missing: &PortRef) -> String {
         listed(self.ports.iter().map(|port| match (missing, port.target) {
             (PortRef::Target(_), Some(target)) => format!("targetPort {target}"),
-            _ if port.name.is_empty() => port.key.to_string(),
-            _ => format!("{} ({})", printable(&port.name), port.key),
+            _ => port.key.with_name(&port.name).to_string(),
         }))
     }
 }

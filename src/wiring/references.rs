@@ -90,12 +90,13 @@ impl References {
         if keeps_ports {
             return Vec::new();
         }
+        let (namespace, labels) = (&new.metadata.namespace, &new.metadata.labels);
         let (old, new) = (Offer::of(old), Offer::of(new));
-        let (mut references, labelled) = (Vec::new(), new.labelled());
+        let mut references = Vec::new();
         for referrer in self.by_service.get(&new.name).into_iter().flatten() {
             references.extend(referrer.ports_of(&new.name).map(|port| (&referrer.object, port)));
         }
-        for (object, monitor) in self.monitors.iter().filter(|(_, monitor)| monitor.scope.takes(&labelled)) {
+        for (object, monitor) in self.monitors.iter().filter(|(_, monitor)| monitor.scope.takes(namespace, labels)) {
             references.extend(monitor.ports.iter().map(|port| (object, port)));
         }
         references.retain(|(_, port)| old.has(port) && !new.has(port));
@@ -132,7 +133,9 @@ impl References {
                 let judge = || blamed(offers, meant.iter().copied(), port);
                 let blamed =
                     if meant.len() == 1 { judge() } else { *verdicts.entry((key, port)).or_insert_with(judge) };
-                blamed.into_iter().for_each(|at| broken[at].push((object, port)));
+                if let Some(at) = blamed {
+                    broken[at].push((object, port));
+                }
             }
         }
     }
@@ -142,9 +145,11 @@ impl References {
         let (directory, mut verdicts) = (Directory::of(&services), HashMap::default());
         for (object, Monitor { scope, ports }) in self.monitors.iter().map(|(object, monitor)| (object, &**monitor)) {
             for port in ports {
-                let verdict = verdicts.entry((format!("{scope:?}"), port));
+                let verdict = verdicts.entry((scope, port));
                 let blamed = *verdict.or_insert_with(|| blamed(offers, directory.within(scope), port));
-                blamed.into_iter().for_each(|at| broken[at].push((object, port)));
+                if let Some(at) = blamed {
+                    broken[at].push((object, port));
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::workload::Workload;
 use super::{Fault, Problem};
 use crate::service::{Port, PortKey, Service, Target, Transport};
-use crate::text::{listed, printable};
+use crate::text::listed;
 
 const RELEASE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 /// How the ports are named that Istio, Linkerd and Dapr add to a pod when it is created.
@@ -71,10 +71,7 @@ impl<'w> Selection<'w> {
                 target: port.target.to_static(),
                 protocol: port.transport(),
                 other_protocol: TRANSPORTS.into_iter().find(|other| self.resolve(&port.target, *other).is_some()),
-                declared: listed(server.ports.iter().map(|port| match &*port.name {
-                    "" => port.key.to_string(),
-                    name => format!("{} ({})", printable(name), port.key),
-                })),
+                declared: listed(server.ports.iter().map(|port| port.key.with_name(&port.name))),
             };
             Fault { other: server.object.clone(), problem }
         };

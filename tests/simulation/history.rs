@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use portkeeper::document::Source;
-use portkeeper::policy::{Grants, Policy, Span};
+use portkeeper::policy::{Grants, Policy};
 use portkeeper::ports::timing::MAX_LAG;
 use portkeeper::ports::{Position, Record, Tenancy};
-use portkeeper::service::{Namespace, POOL_ANNOTATION, Ranges};
+use portkeeper::service::{Namespace, POOL_ANNOTATION, Ranges, Span};
 
 use crate::commands::usage;
 use crate::replicas::Replica;

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use portkeeper::policy::Span;
 use portkeeper::ports::journal::Patch;
 use portkeeper::ports::{How, Position, Record, Stored};
-use portkeeper::service::StringMap;
+use portkeeper::service::{Span, StringMap};
 
 use crate::addresses::{Birth, key_of};
 use crate::world::{NAMES, World};

@@ -8,9 +8,9 @@ use crate::cli::cluster_args::service_name;
 use crate::cli::tell;
 use crate::cluster::Error;
 use crate::cluster::commands::Snapshot;
-use crate::policy::{Policy, Span};
+use crate::policy::Policy;
 use crate::ports::Key;
-use crate::service::{Metadata, ServiceName};
+use crate::service::{Metadata, ServiceName, Span};
 use crate::text::quoted;
 
 fn numbers(snapshot: &Snapshot, keys: &[Key]) -> String {

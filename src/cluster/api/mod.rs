@@ -4,10 +4,14 @@ mod list;
 mod watch;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Debug;
 
-use kube::api::{ApiResource, ObjectMeta, Patch, PatchParams};
+use kube::api::{ApiResource, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::core::NamespaceResourceScope;
 use kube::{Api, Client, Resource};
-use serde::{Deserialize, Deserializer};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 pub use list::{Listed, list, listing};
@@ -15,6 +19,9 @@ pub use watch::{WATCH_SECONDS, until_broken, watch};
 
 use crate::ports::timing::CALL_TIMEOUT;
 use crate::service::ServiceName;
+
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const MANAGER: &str = "portkeeper";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -107,7 +114,7 @@ impl Kind {
 }
 
 /// Any object. One that we can't make sense of must not fail the list that it comes in.
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
 pub struct Object {
     #[serde(skip)]
@@ -117,8 +124,7 @@ pub struct Object {
 
 impl Object {
     pub fn new(manifest: &serde_json::Value) -> Result<Self, Error> {
-        let json = serde_json::value::to_raw_value(manifest).map_err(kube::Error::SerdeError)?;
-        Ok(Self { identity: Box::default(), json })
+        Ok(serde_json::from_str(&manifest.to_string()).map_err(kube::Error::SerdeError)?)
     }
 
     pub fn json(&self) -> &str {
@@ -202,12 +208,31 @@ impl Resource for Object {
     }
 }
 
+/// The labels of every object that a replica creates for itself.
+pub fn own_labels() -> BTreeMap<String, String> {
+    [(MANAGED_BY.into(), MANAGER.into())].into()
+}
+
+pub async fn get<K>(client: &Client, namespace: &str, name: &str) -> Result<Option<K>, Error>
+where
+    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    in_time(async { Ok(Api::namespaced(client.clone(), namespace).get_opt(name).await?) }).await
+}
+
+/// Creates the object, or replaces the version of it that its metadata names.
+pub async fn put<K>(api: &Api<K>, object: &K) -> Result<K, Error>
+where
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+{
+    let (ObjectMeta { name, resource_version, .. }, params) = (object.meta(), PostParams::default());
+    Ok(match name.as_ref().filter(|_| resource_version.is_some()) {
+        Some(name) => api.replace(name, &params, object).await?,
+        None => api.create(&params, object).await?,
+    })
+}
+
 /// Server-side apply, taking over the given fields.
-pub async fn apply(
-    api: &Api<Object>,
-    name: &str,
-    manager: &str,
-    manifest: &serde_json::Value,
-) -> Result<Object, Error> {
-    Ok(api.patch(name, &PatchParams::apply(manager).force(), &Patch::Apply(manifest)).await?)
+pub async fn apply(api: &Api<Object>, name: &str, manifest: &serde_json::Value) -> Result<Object, Error> {
+    Ok(api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest)).await?)
 }

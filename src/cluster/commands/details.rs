@@ -8,9 +8,6 @@ use serde::Serialize;
 use crate::ports::{Balancer, PortUse};
 use crate::service::{PortKey, Service, ServiceType, StringMap, parse_address};
 
-/// Counts where `spec.loadBalancerSourceRanges` is empty.
-const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
-
 /// Empty in a row that no Service holds.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,18 +41,13 @@ fn owned(map: &StringMap) -> BTreeMap<String, String> {
 impl Details {
     pub(super) fn of(service: &Service) -> Self {
         let Service { spec, metadata, .. } = service;
-        let mut ranges: Vec<&str> = spec.source_ranges.iter().map(|range| range.trim()).collect();
-        if ranges.is_empty() {
-            let annotated = metadata.annotations.get(SOURCE_RANGES).unwrap_or_default().split(',');
-            ranges.extend(annotated.map(str::trim).filter(|range| !range.is_empty()));
-        }
         let app_protocols =
             spec.ports.iter().filter_map(|port| Some((port.key(), port.app_protocol.as_deref()?.into())));
         Self {
             service_type: Some(spec.type_name.to_string()),
             labels: owned(&metadata.labels),
             annotations: owned(&metadata.annotations),
-            source_ranges: ranges.into_iter().map(normal_range).collect(),
+            source_ranges: service.source_ranges().into_iter().map(normal_range).collect(),
             external_traffic_policy: Some(spec.external_traffic_policy.to_string()),
             health_check_node_port: spec.health_check(),
             pending: spec.service_type() == ServiceType::LoadBalancer && Balancer::of(service).is_none(),

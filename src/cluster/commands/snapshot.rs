@@ -14,10 +14,10 @@ use crate::cluster::memory::store::Store;
 use crate::cluster::memory::stream::{self, Change};
 use crate::cluster::reporting::Fill;
 use crate::cluster::view::{self, PortsView, Topic};
-use crate::policy::{Policy, Pool, Span};
+use crate::policy::{Policy, Pool};
 use crate::ports::journal::{Beat, Claim};
 use crate::ports::{How, Key, Ledger, Now, Position, Record, Sighting, Stored, Tenancy};
-use crate::service::{Service, ServiceName};
+use crate::service::{Service, ServiceName, Span};
 use crate::text::printable;
 
 /// A replica may be saving the same record, but not again and again.
@@ -97,7 +97,9 @@ impl Snapshot {
         let ((), records) = tokio::try_join!(services, store.list())?;
         snapshot.has_records = records.is_some();
         let Self { ledger, now, tenants, .. } = &mut snapshot;
-        mark.iter().for_each(|mark| ledger.skip_to(mark.position, *now));
+        if let Some(mark) = &mark {
+            ledger.skip_to(mark.position, *now);
+        }
         records.into_iter().flatten().for_each(|(key, stored)| ledger.merge(key, Some(stored), *now));
         // Without a journal, an edit outranks what is stored. A replica then gives it a place in the stream.
         let last_era = ledger.everything().filter_map(|(_, entry)| entry.record.latest()).max().unwrap_or_default().era;
@@ -150,9 +152,8 @@ impl Snapshot {
             .apply(&Sighting { keeps_cluster_ip: true, ..change.sighting(&service, policy, &settings) }, self.now);
     }
 
-    /// The hold or reservation on the key, whether or not the record has caught up.
     pub(super) fn tenancy(&self, key: Key) -> Option<&Tenancy> {
-        self.ledger.get(key).and_then(|entry| entry.holder.as_ref().or(entry.reservation(self.now.wall)))
+        self.ledger.get(key).and_then(|entry| entry.tenancy(self.now.wall))
     }
 
     pub(super) fn is_pinned(&self, key: Key) -> bool {

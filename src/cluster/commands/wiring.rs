@@ -43,7 +43,9 @@ impl Wiring {
             let api =
                 if kind.is_namespaced() { filter.widest_api(client, resource).await } else { resource.all(client) };
             let listed = api::list(&api, ListParams::default(), |object| {
-                Part::read(kind, object.json(), "", None).into_iter().for_each(|part| self.unit.add(part));
+                if let Some(part) = Part::read(kind, object.json(), "", None) {
+                    self.unit.add(part);
+                }
             });
             match listed.await {
                 Ok(()) => break,

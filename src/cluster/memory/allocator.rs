@@ -15,9 +15,10 @@ use super::now;
 use super::probe::Prober;
 use super::store::Store;
 use crate::cluster::api::in_time;
-use crate::cluster::{Error, Tasks, lock};
+use crate::cluster::{Error, Tasks};
 use crate::ports::timing::{PAUSE, RETRY};
 use crate::ports::{Action, Answer, Delivery, Keeper, Now, Request, Ticket};
+use crate::sync::lock;
 
 /// An answer, and the claim to withdraw if the write is refused after all.
 type Reply = (Answer, Option<String>);

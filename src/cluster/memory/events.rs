@@ -51,8 +51,9 @@ impl Events {
             (Key::ClusterIp(_), Reason::ReservationLost) => ("Warning", "ClusterIPReservationLost", None),
             (Key::Balancer(_), _) => ("Warning", "BalancerAddressChanged", None),
         };
-        if (Event { kind, reason, service, uid, message, identity }).create(client.clone()).await {
-            counter.map(|counter| counter.fetch_add(1, Ordering::Relaxed));
+        let is_told = Event { kind, reason, service, uid, message, identity }.create(client.clone()).await;
+        if is_told && let Some(counter) = counter {
+            counter.fetch_add(1, Ordering::Relaxed);
         }
     }
 }

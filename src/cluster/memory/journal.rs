@@ -5,7 +5,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use serde_json::json;
 
-use crate::cluster::api::{Error, Object, SERVICES, in_time};
+use crate::cluster::api::{Error, MANAGED_BY, MANAGER, Object, SERVICES, in_time};
 use crate::ports::journal::{self, EDITED, MARK, NAME};
 use crate::ports::{Position, Time};
 
@@ -61,7 +61,7 @@ impl Journal {
     }
 
     async fn create(&self) -> Result<(), Error> {
-        let labels = json!({"app.kubernetes.io/managed-by": "portkeeper", "service.kubernetes.io/service-proxy-name": "portkeeper"});
+        let labels = json!({MANAGED_BY: MANAGER, "service.kubernetes.io/service-proxy-name": MANAGER});
         let manifest =
             SERVICES.manifest(json!({"metadata": {"name": NAME, "labels": labels}, "spec": {"clusterIP": "None"}}));
         match self.api.create(&PostParams::default(), &Object::new(&manifest)?).await.map_err(Error::from) {

@@ -8,8 +8,8 @@ use kube::{Api, Client};
 use serde_json::json;
 
 use crate::cluster::api::{Error, Object, SERVICES, in_time};
-use crate::policy::Span;
 use crate::ports::{Key, Verdict};
+use crate::service::Span;
 
 /// Not a DNS label, so never stored.
 const NAME: &str = "portkeeper.probe";

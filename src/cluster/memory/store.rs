@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Preconditions};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ impl Store {
         let (definition, _) = Source::new("crd.yaml", include_str!("crd.yaml"))
             .config::<Value>()
             .map_err(|error| Error::Config(error.to_string()))?;
-        api::apply(&DEFINITIONS.all(&self.client), "nodeportrecords.portkeeper.io", "portkeeper", &definition).await?;
+        api::apply(&DEFINITIONS.all(&self.client), "nodeportrecords.portkeeper.io", &definition).await?;
         // `await_condition` would need the right to watch definitions, and this API server may still trail it.
         while self.is_undefined().await {
             tokio::time::sleep(5 * PAUSE).await;
@@ -80,15 +80,11 @@ impl Store {
     pub async fn write(&self, key: Key, version: Option<u64>, record: &Record) -> Result<Written, Error> {
         let labels: BTreeMap<String, &str> =
             record.tenancies.iter().map(|tenancy| (label(tenancy.service()), "")).collect();
-        let (name, params) = (key.record_name(), PostParams::default());
+        let name = key.record_name();
         let metadata =
             json!({"name": name, "resourceVersion": version.map(|version| version.to_string()), "labels": labels});
         let manifest = Object::new(&RECORDS.manifest(json!({"metadata": metadata, "spec": record.spec()})))?;
-        let result = match version {
-            None => self.api.create(&params, &manifest).await,
-            Some(_) => self.api.replace(&name, &params, &manifest).await,
-        };
-        match result.map_err(Error::from) {
+        match api::put(&self.api, &manifest).await {
             Err(error) if error.status() == Some(409) || (error.status() == Some(404) && version.is_some()) => {
                 Ok(Written { is_ours: false, stored: self.get(key).await? })
             }

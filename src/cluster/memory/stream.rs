@@ -50,28 +50,35 @@ pub async fn watch(
     }))
 }
 
-/// Shows all that came after one position and before a mark. Returns false if that history isn't to be had.
+#[derive(PartialEq)]
+pub enum History {
+    Shown,
+    /// The API server no longer has it, or the user may not watch.
+    Unavailable,
+}
+
+/// Shows all that came after one position and before a mark.
 pub async fn replay(
     client: &Client,
     after: Position,
     mark: Position,
     mut show: impl FnMut(&Change),
-) -> Result<bool, Error> {
+) -> Result<History, Error> {
     if after.era != mark.era || after >= mark {
-        return Ok(after == mark);
+        return Ok(if after == mark { History::Shown } else { History::Unavailable });
     }
     let replay = async {
         let mut changes = pin!(watch(client, after).await?);
         loop {
             match timeout(MAX_LAG, changes.try_next()).await.map_err(|_| Error::Timeout)?? {
                 Some(change) if change.position < mark => show(&change),
-                Some(_) => return Ok(true),
+                Some(_) => return Ok(History::Shown),
                 None => return Err(Error::Other("the watch ended early".into())),
             }
         }
     };
     match replay.await {
-        Err(error) if matches!(error.status(), Some(403 | 410)) => Ok(false),
+        Err(error) if matches!(error.status(), Some(403 | 410)) => Ok(History::Unavailable),
         result => result,
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 
-use crate::cluster::lock;
 use crate::service::{Endpoint, ServiceName};
+use crate::sync::lock;
 
 /// The users are sorted, so that every replica names the same rival.
 #[derive(Default)]
@@ -15,6 +15,15 @@ impl Addresses {
     /// Another Service on this address and port.
     pub fn rival(&self, endpoint: &Endpoint, name: &ServiceName) -> Option<ServiceName> {
         lock(&self.0).get(endpoint)?.iter().find(|user| *user != name).cloned()
+    }
+
+    /// Those of the endpoints that have one.
+    pub fn rivals(
+        &self,
+        endpoints: impl Iterator<Item = Endpoint>,
+        name: &ServiceName,
+    ) -> impl Iterator<Item = (Endpoint, ServiceName)> {
+        endpoints.filter_map(move |endpoint| Some((endpoint, self.rival(&endpoint, name)?)))
     }
 
     pub(super) fn replace(&self, name: &ServiceName, old: &[(Endpoint, usize)], new: &[(Endpoint, usize)]) {

@@ -9,24 +9,24 @@ const MAX_COPY: usize = 16 << 10;
 pub const MAX_COPIES: usize = 24 << 20;
 
 #[derive(Clone, Default)]
-pub struct Copy {
+pub struct Compressed {
     pub version: u64,
     /// Empty if there was no room.
-    compressed: Box<[u8]>,
+    bytes: Box<[u8]>,
 }
 
-impl Copy {
+impl Compressed {
     pub fn of(object: &Object, room: usize) -> Self {
         let compressed = lz4_flex::block::compress_prepend_size_with_dict(object.json().as_bytes(), DICTIONARY);
         let kept = if compressed.len() <= room.min(MAX_COPY) { &compressed[..] } else { &[] };
-        Self { version: object.version().unwrap_or_default(), compressed: kept.into() }
+        Self { version: object.version().unwrap_or_default(), bytes: kept.into() }
     }
 
     pub fn size(&self) -> usize {
-        self.compressed.len()
+        self.bytes.len()
     }
 
     pub fn json(&self) -> Option<String> {
-        String::from_utf8(lz4_flex::block::decompress_size_prepended_with_dict(&self.compressed, DICTIONARY).ok()?).ok()
+        String::from_utf8(lz4_flex::block::decompress_size_prepended_with_dict(&self.bytes, DICTIONARY).ok()?).ok()
     }
 }

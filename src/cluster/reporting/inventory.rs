@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Addresses;
-use super::copy::{Copy, MAX_COPIES};
+use super::copy::{Compressed, MAX_COPIES};
 use crate::cluster::Coverage;
 use crate::engine::{Inspection, judge_address_conflict, judge_wiring};
 use crate::policy::{Policy, Settings};
@@ -13,7 +13,7 @@ use crate::wiring::{Fault, Offer, References};
 
 pub struct Summary {
     pub name: ServiceName,
-    pub copy: Copy,
+    pub copy: Compressed,
     pub uid: String,
     endpoints: Box<[(Endpoint, usize)]>,
     /// Terminating, or never shown to the webhook.
@@ -33,7 +33,7 @@ impl Summary {
         let inspection = is_covered.then(|| Inspection::of(service, policy, &settings, namespace));
         Self {
             name: service.name(),
-            copy: Copy::default(),
+            copy: Compressed::default(),
             uid: service.metadata.uid.to_string(),
             endpoints: service.endpoints().into(),
             offer: Offer::of(service),

@@ -10,7 +10,7 @@ use kube::api::{DeleteParams, ListParams};
 use serde_json::{Value, json};
 
 use super::Audited;
-use crate::cluster::api::{self, Kind};
+use crate::cluster::api::{self, Kind, MANAGED_BY, MANAGER};
 use crate::cluster::{Cluster, Error};
 use crate::policy::Level;
 
@@ -63,7 +63,7 @@ impl Reports {
             let (namespace, report) = (&services[0].name.namespace, kind.manifest(report(services)));
             let digest = Some(FixedState::default().hash_one(report.to_string()));
             if obsolete.remove(namespace) != Some(digest) {
-                match api::apply(&kind.within(&self.0.client, namespace), NAME, NAME, &report).await {
+                match api::apply(&kind.within(&self.0.client, namespace), NAME, &report).await {
                     // One terminating namespace must not hold up the rest.
                     Err(error) if error.status() == Some(403) => {
                         tracing::warn!(namespace, %error, "can't publish a PolicyReport")
@@ -90,8 +90,7 @@ impl Reports {
     }
 
     async fn existing(&self, kind: Kind) -> Result<(Kind, Published), Error> {
-        let (ours, mut existing) =
-            (ListParams::default().labels("app.kubernetes.io/managed-by=portkeeper"), Published::new());
+        let (ours, mut existing) = (ListParams::default().labels(&format!("{MANAGED_BY}={MANAGER}")), Published::new());
         api::list(&kind.all(&self.0.client), ours, |report| existing.extend([(report.namespace().to_owned(), None)]))
             .await?;
         Ok((kind, existing))
@@ -114,7 +113,7 @@ fn report(services: &[Audited]) -> Value {
         })
     });
     json!({
-        "metadata": {"name": NAME, "labels": {"app.kubernetes.io/managed-by": NAME}},
+        "metadata": {"name": NAME, "labels": api::own_labels()},
         "summary": {"pass": 0, "fail": count(Level::Deny), "warn": count(Level::Warn), "error": 0, "skip": 0},
         "results": results.collect::<Vec<_>>(),
     })

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::audit::Totals;
+use super::Totals;
 use crate::cluster::Cluster;
-use crate::policy::{Policy, Pool, Span};
+use crate::policy::{Policy, Pool};
 use crate::ports::{Ledger, Time};
-use crate::service::Ranges;
+use crate::service::{Ranges, Span};
 
 pub struct Statistics {
     pub services: usize,

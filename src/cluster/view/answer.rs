@@ -70,11 +70,7 @@ fn ports(cluster: &Cluster, policy: &Policy, namespace: &Namespace, asked: &Meta
     pools.retain(|pool| seen.insert(pool.name()));
     cluster.allocator.look(|keeper, now| {
         let records = keeper.ledger.everything().filter_map(|(key, entry)| {
-            let own = entry
-                .holder
-                .as_ref()
-                .or(entry.reservation(now.wall))
-                .filter(|one| one.service().namespace == namespace.name)?;
+            let own = entry.tenancy(now.wall).filter(|one| one.service().namespace == namespace.name)?;
             let pin = entry.record.pin.clone().filter(|pin| pin.service == *own.service());
             Some((key, Record { tenancies: vec![own.clone()], pin, released_through: None }.spec()))
         });

@@ -1,12 +1,14 @@
 //! What `portkeeper explain` says of one Service.
 
+use std::cmp::Reverse;
+
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Family, predecessor, requested_profile};
-use crate::policy::{Granted, Mode, Policy, Pool, Settings, Span};
+use crate::policy::{Granted, Mode, Policy, Pool, Settings};
 use crate::ports::{Entry, Former, Keeper, Recall, Tenancy, Time};
-use crate::service::{Metadata, Namespace, ServiceName};
+use crate::service::{Metadata, Namespace, ServiceName, Span};
 
 const OBSERVED: &str = "portkeeper only observes this Service";
 
@@ -66,55 +68,66 @@ fn addresses(recall: &Recall, settings: &Settings) -> Vec<KeptAddress> {
         .collect()
 }
 
+/// A port that the Service holds or once held.
+type Had<'l> = (i32, &'l Entry, &'l Tenancy);
+
+/// What it holds, and what it gave up with the latest first.
+fn ports<'l>(Recall { ledger, service, .. }: &Recall<'l>) -> (Vec<Had<'l>>, Vec<Had<'l>>) {
+    let (mut held, mut earlier) = (Vec::new(), Vec::new());
+    for (port, entry) in ledger.entries_of(service) {
+        match entry.holder.as_ref().filter(|holder| holder.service() == *service) {
+            Some(hold) => held.push((port, entry, hold)),
+            None => earlier.extend(entry.record.of(service).map(|tenancy| (port, entry, tenancy))),
+        }
+    }
+    earlier.sort_by_key(|(.., tenancy)| Reverse((tenancy.position, tenancy.released_at)));
+    (held, earlier)
+}
+
+fn last_change(recall: &Recall, held: &[Had], earlier: &[Had]) -> Option<String> {
+    let &(port, entry, tenancy) = earlier.iter().find(|(.., tenancy)| !tenancy.usage.is_for_any_port())?;
+    let when = tenancy.released_at.map(|time| format!(" at {time}")).unwrap_or_default();
+    let outcome = match held.iter().find(|(.., hold)| hold.usage.shares_a_port_with(&tenancy.usage)) {
+        Some((new, ..)) => {
+            let cause = recall.loss(port, entry, tenancy);
+            format!(
+                " and now has {new}: {}",
+                cause.as_deref().unwrap_or("a write typed the new one, or wasn't reviewed")
+            )
+        }
+        None => ": the port, its type or the Service was removed".into(),
+    };
+    Some(format!("{} gave up {port}{when}{outcome}", tenancy.usage.describe()))
+}
+
+/// Of the ports that had one use, the first.
+fn one_for_each_use<'h, 'l>(ports: &'h [Had<'l>]) -> impl Iterator<Item = &'h Had<'l>> {
+    let mut seen = HashSet::default();
+    ports.iter().filter(move |(.., tenancy)| tenancy.usage.is_for_any_port() || seen.insert(tenancy.usage.describe()))
+}
+
 impl Explanation {
+    /// `exists` and `events` are left to the asker, whose own rights decide what they show.
     pub(super) fn of(metadata: &Metadata, namespace: &Namespace, policy: &Policy, keeper: &Keeper, now: Time) -> Self {
         let service = ServiceName { namespace: namespace.name.clone(), name: metadata.name.to_string() };
         let (settings, predecessor) = (policy.select(metadata, Some(namespace)).settings, predecessor(metadata));
         let range = keeper.range.unwrap_or(Span::ALL_PORTS).narrowed(policy.node_port_range);
         let recall =
             Recall { ledger: &keeper.ledger, service: &service, predecessor: predecessor.as_ref(), range, now };
-        let kept = |(port, entry, tenancy): (i32, &Entry, &Tenancy)| Kept {
+        let (held, earlier) = ports(&recall);
+        let kept = |&(port, entry, tenancy): &Had| Kept {
             node_port: port,
             used_for: tenancy.usage.describe(),
             forever: entry.record.is_pinned_to(&service),
             expires_at: tenancy.expires_at,
             lost: recall.loss(port, entry, tenancy).or_else(|| setback(&settings, entry, tenancy)),
         };
-        let (mut held, mut earlier) = (Vec::new(), Vec::new());
-        for (port, entry) in keeper.ledger.entries_of(&service) {
-            match entry.holder.as_ref().filter(|holder| *holder.service() == service) {
-                Some(hold) => held.push((port, entry, hold)),
-                None => earlier.extend(entry.record.of(&service).map(|tenancy| (port, entry, tenancy))),
-            }
-        }
-        earlier.sort_by_key(|(.., tenancy)| std::cmp::Reverse((tenancy.position, tenancy.released_at)));
-        let last_change =
-            earlier.iter().find(|(.., tenancy)| !tenancy.usage.is_for_any_port()).map(|&(port, entry, tenancy)| {
-                let when = tenancy.released_at.map(|time| format!(" at {time}")).unwrap_or_default();
-                let shares_use = |(.., hold): &&(i32, &Entry, &Tenancy)| hold.usage.shares_a_port_with(&tenancy.usage);
-                let cause = recall.loss(port, entry, tenancy);
-                match (held.iter().find(shares_use), cause) {
-                    (Some((new, ..)), cause) => {
-                        let cause = cause.unwrap_or("a write typed the new one, or wasn't reviewed".into());
-                        format!("{} gave up {port}{when} and now has {new}: {cause}", tenancy.usage.describe())
-                    }
-                    (None, _) => format!(
-                        "{} gave up {port}{when}: the port, its type or the Service was removed",
-                        tenancy.usage.describe()
-                    ),
-                }
-            });
-        let reserved =
-            earlier.iter().filter(|(_, entry, _)| entry.reservation(now).is_some_and(|one| *one.service() == service));
-        let mut seen = HashSet::default();
-        let mut recreate = if held.is_empty() { earlier.clone() } else { held.clone() };
-        recreate.retain(|(.., tenancy)| tenancy.usage.is_for_any_port() || seen.insert(tenancy.usage.describe()));
-        let applies = |one: &Granted| {
-            one.exception.namespace == service.namespace
-                && one.exception.name.as_ref().is_none_or(|name| *name == service.name)
+        let is_reserved = |(_, entry, _): &&Had| entry.reservation(now).is_some_and(|one| *one.service() == service);
+        let applies = |Granted { exception, .. }: &Granted| {
+            exception.namespace == service.namespace && exception.name.as_ref().is_none_or(|name| *name == service.name)
         };
         Self {
-            exists: !held.is_empty(),
+            exists: false,
             scope: settings.scope.clone(),
             mode: settings.mode,
             pool: settings.pool.clone(),
@@ -122,11 +135,11 @@ impl Explanation {
             profile: requested_profile(metadata).map(str::to_owned).or(settings.profile.clone()),
             retention_seconds: settings.retention.as_secs(),
             exceptions: policy.exceptions.list().filter(applies).collect(),
-            reserved: reserved.copied().map(kept).collect(),
-            held: held.into_iter().map(kept).collect(),
-            recreate: recreate.into_iter().map(kept).collect(),
+            held: held.iter().map(kept).collect(),
+            reserved: earlier.iter().filter(is_reserved).map(kept).collect(),
+            recreate: one_for_each_use(if held.is_empty() { &earlier } else { &held }).map(kept).collect(),
             addresses: addresses(&recall, &settings),
-            last_change,
+            last_change: last_change(&recall, &held, &earlier),
             events: Vec::new(),
             service: service.clone(),
         }

@@ -77,14 +77,8 @@ pub fn databases(subject: &Subject, report: &mut Report) {
 }
 
 fn has_source_ranges(subject: &Subject) -> bool {
-    let mut ranges: Vec<&str> = subject.spec.source_ranges.iter().map(|range| &**range).collect();
-    if ranges.is_empty() {
-        let annotation =
-            subject.service.metadata.annotations.get("service.beta.kubernetes.io/load-balancer-source-ranges");
-        ranges.extend(annotation.into_iter().flat_map(|list| list.split(',')).filter(|range| !range.trim().is_empty()));
-    }
-    !ranges.is_empty()
-        && !ranges.iter().any(|range| range.trim().parse::<IpNet>().is_ok_and(|range| range.prefix_len() == 0))
+    let ranges = subject.service.source_ranges();
+    !ranges.is_empty() && !ranges.iter().any(|range| range.parse::<IpNet>().is_ok_and(|range| range.prefix_len() == 0))
 }
 
 fn is_database(port: &Port) -> bool {

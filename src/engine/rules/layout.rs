@@ -2,9 +2,9 @@
 
 use super::{Report, Subject, port_path, repeats};
 use crate::engine::authorship::co_owner;
-use crate::policy::{Rule, Span};
+use crate::policy::Rule;
 use crate::service::names::{is_container_port_name, is_dns_label, is_qualified_name};
-use crate::service::{Target, Transport};
+use crate::service::{Span, Target, Transport};
 use crate::text::quoted;
 
 /// Each explanation reads all of managedFields.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Report, Subject, port_path};
 use crate::engine::{Slot, Stage};
-use crate::policy::{Rule, Span};
+use crate::policy::Rule;
+use crate::service::Span;
 use crate::service::{Port, ServiceType, Spec};
 use crate::text::quoted;
 

@@ -18,12 +18,10 @@ use foldhash::HashMap;
 pub use custom::{CustomInput, judge_custom};
 
 use super::profile::{BadRequest, Requested};
-use super::{Draft, Facts, FileFacts, Finding, Rival, Slide, Stage, Write};
+use super::{Draft, Excuse, Facts, FileFacts, Finding, Rival, Slide, Stage, Write};
 use crate::policy::{Basis, Level, Mode, Policy, Rule, Settings};
 use crate::service::{Endpoint, Port, Service, ServiceName, Spec};
 use report::{Fault, Report};
-
-const OLD_FAULT: &str = "not denied: the Service had this fault before";
 
 /// One function may serve several related rules.
 const CHECKS: &[fn(&Subject, &mut Report)] = &[
@@ -131,7 +129,7 @@ pub fn judge(draft: &Draft, facts: &Facts) -> Vec<Finding> {
         let mut old_faults = Tally::of(old_faults.into_iter().map(|fault| (fault.rule, fault.identity)));
         for fault in faults.iter_mut().filter(|fault| is_excusable(fault)) {
             if old_faults.take(&(fault.rule, std::mem::take(&mut fault.identity))) {
-                fault.finding.excuse(OLD_FAULT);
+                fault.finding.excuse(Excuse::OldFault);
             }
         }
     }
@@ -161,7 +159,7 @@ fn judge_apart(settings: &Settings, rule: impl FnOnce(&mut Report)) -> Vec<Findi
 
 fn in_mode(settings: &Settings, mut findings: Vec<Finding>) -> Vec<Finding> {
     if settings.mode != Mode::Enforce {
-        findings.iter_mut().for_each(|finding| finding.excuse("would be denied in enforce mode"));
+        findings.iter_mut().for_each(|finding| finding.excuse(Excuse::NotEnforced));
     }
     findings
 }

@@ -4,7 +4,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Report, Subject, annotation_path, port_path};
 use crate::engine::{Move, Slot, Stage, moves, predecessor, succession};
-use crate::policy::{Rule, Span};
+use crate::policy::Rule;
+use crate::service::Span;
 use crate::service::{Port, PortKey, ServiceType, Spec};
 use crate::text::quoted;
 

@@ -1,6 +1,6 @@
 //! Gathers what the rules find, at the levels that the policy gives them.
 
-use crate::engine::{Finding, Rival};
+use crate::engine::{Excuse, Finding, Rival};
 use crate::policy::{Basis, Level, Rule, Settings};
 use crate::service::ServiceName;
 
@@ -41,7 +41,7 @@ impl Report<'_> {
         let name = rival.map_or_else(|| name.to_string(), |rival| format!("{name} ({})", rival.place));
         self.add(rule, path, problem(&name), fix);
         for fault in self.faults[first..].iter_mut().filter(|_| rival.is_some_and(|rival| rival.may_be_alternative)) {
-            fault.finding.excuse("not denied: the files may be alternatives");
+            fault.finding.excuse(Excuse::Alternatives);
         }
     }
 

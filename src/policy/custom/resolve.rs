@@ -97,11 +97,12 @@ impl<'r> Resolver<'r> {
 
     fn full_path(&self, expression: &IdedExpr) -> Option<Vec<String>> {
         let path: Vec<String> = path_of(expression)?.into_iter().map(str::to_owned).collect();
-        let items = self.bound.iter().rfind(|(name, _)| *name == path[0]).map(|(_, items)| items);
-        Some(items.map_or_else(
-            || path.clone(),
-            |items| [&["".to_owned()][..usize::from(items.is_empty())], items, &path[1..]].concat(),
-        ))
+        match self.bound.iter().rfind(|(name, _)| *name == path[0]) {
+            None => Some(path),
+            // An index or an accumulator has no fields that are known.
+            Some((_, items)) if items.is_empty() => None,
+            Some((_, items)) => Some([items, &path[1..]].concat()),
+        }
     }
 
     fn check_name(&self, expression: &IdedExpr, name: &str) -> Result<(), String> {

@@ -1,6 +1,6 @@
 //! The TLS configuration that new connections get.
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
@@ -14,6 +14,7 @@ use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
 use super::authority::Validity;
+use crate::sync::lock;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
 
@@ -34,20 +35,16 @@ fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
 }
 
 impl Tls {
-    fn parts(&self) -> MutexGuard<'_, Parts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn acceptor(&self) -> Option<TlsAcceptor> {
-        self.parts().config.clone().map(TlsAcceptor::from)
+        lock(&self.0).config.clone().map(TlsAcceptor::from)
     }
 
     pub fn has_certificate(&self) -> bool {
-        self.parts().certificate.is_some()
+        lock(&self.0).certificate.is_some()
     }
 
     pub fn expiry(&self) -> Option<SystemTime> {
-        self.parts().certificate.as_ref().map(|(_, validity)| validity.expires)
+        lock(&self.0).certificate.as_ref().map(|(_, validity)| validity.expires)
     }
 
     pub fn set_certificate(&self, chain: &str, key: &str) -> anyhow::Result<()> {
@@ -70,7 +67,7 @@ impl Tls {
     }
 
     fn update(&self, change: impl FnOnce(&mut Parts)) -> anyhow::Result<()> {
-        let mut parts = self.parts();
+        let mut parts = lock(&self.0);
         change(&mut parts);
         let Some((pair, _)) = parts.certificate.clone() else { return Ok(()) };
         let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())

@@ -44,9 +44,16 @@ pub async fn run(server: Arc<Server>, cluster: Arc<Cluster>, lifetimes: Option<L
     cluster.mirror.until_listed().await;
     let mut changes = registration::changes(&cluster.client, &cluster.namespace, lifetimes.is_some());
     let trust = Trust::new(server.tls.clone(), cluster.clone(), lifetimes);
-    let (turns, has_started, failing_since, has_reported, out_of_reach) = Default::default();
-    let mut registrar =
-        Registrar { server, cluster, trust, turns, has_started, failing_since, has_reported, out_of_reach };
+    let mut registrar = Registrar {
+        server,
+        cluster,
+        trust,
+        turns: Turns::default(),
+        has_started: false,
+        failing_since: None,
+        has_reported: false,
+        out_of_reach: None,
+    };
     loop {
         let pause = match timeout(STEP_TIMEOUT, registrar.step()).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(pause) => pause.clamp(MOMENT, RESYNC),
@@ -122,7 +129,9 @@ impl Registrar {
         let failed_for = self.failing_since.map_or(Duration::ZERO, |since| since.elapsed());
         let Some(obstacle) = obstacle else {
             self.has_reported = false;
-            sleep(SETTLE * u32::from(is_managed && !is_held_back)).await;
+            if is_managed && !is_held_back {
+                sleep(SETTLE).await;
+            }
             return Ok(is_held_back.then_some(RETRY));
         };
         let message = format!("Services are not reviewed, because the API server can't call portkeeper: {obstacle}");
@@ -161,7 +170,9 @@ impl Registrar {
             }
         }
         let endpoints = Endpoints::read(&self.cluster.client, &self.cluster.namespace).await?;
-        sleep(SETTLE * u32::from(endpoints == Endpoints::SomeReady)).await;
+        if endpoints == Endpoints::SomeReady {
+            sleep(SETTLE).await;
+        }
         Ok(())
     }
 

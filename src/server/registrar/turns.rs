@@ -35,7 +35,9 @@ impl Turns {
         if stored != self.current.as_ref().map(|(turn, _)| &**turn) {
             (self.current, self.is_own) = (stored.map(|turn| (turn.to_owned(), now + LONGEST_TURN)), false);
         }
-        self.current.iter_mut().filter(|_| is_any_ready).for_each(|(_, end)| *end = (now + TURN).min(*end));
+        if is_any_ready && let Some((_, end)) = &mut self.current {
+            *end = (now + TURN).min(*end);
+        }
         self.none_ready_since = (!is_any_ready).then(|| self.none_ready_since.unwrap_or(now));
         self.is_over(now) && self.none_ready_since.is_some_and(|since| now >= since + self.modesty)
     }

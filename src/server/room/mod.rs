@@ -11,12 +11,13 @@ mod state;
 use std::cmp::Reverse;
 use std::convert::Infallible;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use crate::sync::lock;
 use state::{Awaits, BYTES, Id, Occupant, Place, Progress, STALL_BYTES_PER_MILLI, State};
 
 /// A seat covers this much of a request or an answer, so an ordinary review never waits.
@@ -41,7 +42,7 @@ impl Room {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Spawns a connection's task, which is aborted if the guest must go.
@@ -73,7 +74,9 @@ impl Room {
 
     pub fn close_least_wanted(&self) {
         let mut state = self.state();
-        state.least_wanted().into_iter().for_each(|id| state.remove(id));
+        if let Some(id) = state.least_wanted() {
+            state.remove(id);
+        }
     }
 
     pub fn close_expired(&self) {

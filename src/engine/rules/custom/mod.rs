@@ -9,8 +9,8 @@ use serde_json::Value;
 
 pub use input::CustomInput;
 
-use super::{OLD_FAULT, Tally, in_mode};
-use crate::engine::{Draft, Finding, Stage};
+use super::{Tally, in_mode};
+use crate::engine::{Draft, Excuse, Finding, Stage};
 use crate::policy::{CustomRule, Level, paths_in};
 use crate::text::printable;
 use budget::{Budget, MAX_STEPS};
@@ -131,7 +131,7 @@ pub fn judge_custom(draft: &Draft, mut input: CustomInput) -> Vec<Finding> {
             && is_update
             && ((!witness.reads_request && is_untouched(rule, &input)) || has_no_new_fault() == Some(true))
         {
-            finding.excuse(OLD_FAULT);
+            finding.excuse(Excuse::OldFault);
         }
         findings.push(finding);
     }

@@ -69,7 +69,9 @@ impl Witness<'_> {
                 let within = self.identify(within, if matches!(key, Value::Int(_)) { &item } else { &key });
                 let mut scope = context.new_inner_scope();
                 scope.add_variable_from_value(each.iter_var.clone(), first);
-                second.into_iter().for_each(|(name, item)| scope.add_variable_from_value(name.clone(), item));
+                if let Some((name, item)) = second {
+                    scope.add_variable_from_value(name.clone(), item);
+                }
                 self.collect(predicate, &scope, wanted, within, faults)?;
             }
             return if faults.len() > before { self.is_of_the_service(&each.iter_range) } else { Some(()) };

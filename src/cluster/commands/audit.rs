@@ -1,4 +1,4 @@
-//! Reads and judges every Service in a cluster, and counts what it finds.
+//! Reads and judges every Service in a cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
@@ -7,17 +7,16 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 use kube::Client;
 use kube::api::ListParams;
-use serde::Serialize;
 
-use super::{Audited, Inventory, Summary};
+use super::{Filter, RefusedPool, Tenants, Wiring};
 use crate::cluster::Error;
 use crate::cluster::api::{self, Listed, SERVICES};
-use crate::cluster::commands::{Filter, RefusedPool, Tenants, Wiring};
 use crate::cluster::registration::Registration;
+use crate::cluster::reporting::{Audited, Inventory, Summary};
 use crate::cluster::view::AuditView;
 use crate::document::Source;
 use crate::engine::Inspection;
-use crate::policy::{Granted, Level, Policy, Rule};
+use crate::policy::{Granted, Policy, Rule};
 use crate::service::{Service, ServiceName};
 
 pub struct Audit {
@@ -29,29 +28,6 @@ pub struct Audit {
     pub refused_pools: Vec<RefusedPool>,
     /// The resources that the wiring was judged without.
     pub unlisted: Vec<String>,
-}
-
-/// The counts that `audit` prints and `serve` exposes.
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Totals {
-    pub by_rule: BTreeMap<String, BTreeMap<Level, usize>>,
-    pub would_change: usize,
-    pub stale_hashes: usize,
-    pub drifted_twins: usize,
-    pub ports_outside_pool: usize,
-}
-
-impl Totals {
-    pub fn add(&mut self, inspection: &Inspection) {
-        for finding in &inspection.findings {
-            *self.by_rule.entry(finding.rule.to_string()).or_default().entry(finding.level).or_default() += 1;
-        }
-        self.would_change += usize::from(!inspection.changes.is_empty());
-        self.stale_hashes += usize::from(inspection.stale_hash);
-        self.drifted_twins += usize::from(!inspection.drifted_twins.is_empty());
-        self.ports_outside_pool += inspection.outside_pool.len();
-    }
 }
 
 /// `progress` gets the number of Services read and, if it is known, the number to come.
