@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::peers::Peer;
+use crate::peers::{PATCHING, Peer};
 use crate::support::api::path_of;
 use crate::support::cluster::Cluster;
 use crate::support::eventually;
@@ -15,18 +15,18 @@ use crate::{median, seconds, targets};
 
 const PORTS: &str = "http:8030 rpc:9020 query:9030 edit-log:9010";
 /// The value of the label `v` chooses who reviews a Service.
-const VARIANTS: [&str; 5] = ["none", "portkeeper", "opa", "constant", "native"];
+const VARIANTS: [&str; 6] = ["none", "portkeeper", "opa", "constant", "patching", "native"];
 
 /// Registers a peer with copies of portkeeper's own two configurations.
-fn register(install: &Install, name: &str, ports: [u16; 2], authority: &Pair) {
+fn register(install: &Install, name: &str, addresses: [(u16, &str); 2], authority: &Pair) {
     let alias = json!({"spec": {"externalName": "127.0.0.1"}});
     install.create(&service(&format!("portkeeper-system/{name}"), "ExternalName", "").with(alias)).ok();
-    for (kind, port) in [MUTATING, VALIDATING].into_iter().zip(ports) {
+    for (kind, (port, path)) in [MUTATING, VALIDATING].into_iter().zip(addresses) {
         let own = || install.get(&format!("{kind}/portkeeper")).ok()["webhooks"][0].take();
         eventually("portkeeper has written its rules", || own()["rules"].is_array());
         let webhook = own().with(json!({
             "objectSelector": {"matchLabels": {"v": name}},
-            "clientConfig": {"caBundle": encode(&authority.certificate), "service": {"name": name, "port": port, "path": null}},
+            "clientConfig": {"caBundle": encode(&authority.certificate), "service": {"name": name, "port": port, "path": path}},
         }));
         install.post(kind, &json!({"metadata": {"name": name}, "webhooks": [webhook]})).ok();
     }
@@ -43,12 +43,13 @@ pub fn run() {
     let authority = Pair::authority();
     let (opa, validating_opa, constant) =
         (Peer::opa(&authority, true), Peer::opa(&authority, false), Peer::constant(&authority));
-    register(&install, "opa", [opa.port, validating_opa.port], &authority);
-    register(&install, "constant", [constant.port; 2], &authority);
+    register(&install, "opa", [(opa.port, "/"), (validating_opa.port, "/")], &authority);
+    register(&install, "constant", [(constant.port, "/"); 2], &authority);
+    register(&install, "patching", [(constant.port, PATCHING), (constant.port, "/")], &authority);
     install.kubectl("apply -f benches/data/native-policies.yaml", "").ok();
     let manifest = |variant: &str| service(variant, "NodePort", PORTS).labelled("v", variant);
     for variant in VARIANTS {
-        let is_mutated = !["none", "constant"].contains(&variant);
+        let is_mutated = !["none", "constant", "patching"].contains(&variant);
         eventually(&format!("{variant} is in place"), || {
             layout(&install.dry_run(&manifest(variant)).body).contains("+mysql") == is_mutated
         });
@@ -56,27 +57,33 @@ pub fn run() {
     }
 
     println!(
-        "| Dry-run update of 4 ports, ms | No webhook | portkeeper adds | OPA adds | Constant reply adds | Native policies add | portkeeper ÷ constant |\n|---|---|---|---|---|---|---|"
+        "| Dry-run update of 4 ports, ms | No webhook | portkeeper adds | OPA adds | Constant reply adds | Constant patch adds | Native policies add | portkeeper ÷ constant reply | ÷ constant patch |\n|---|---|---|---|---|---|---|---|---|"
     );
     let update = |service: &Value| {
         drop(install.call("PUT", &format!("{}?dryRun=All", path_of(service)), "application/json", Some(service)).ok())
     };
     let compare = |title: &str, body: &dyn Fn(&str) -> Value| {
         let bodies = VARIANTS.map(body);
-        let [none, ours, opa, constant, native] = medians(1500, |index, _| seconds(1, || update(&bodies[index])));
-        let (ours, opa, constant, native) = (ours - none, opa - none, constant - none, native - none);
+        let [none, rest @ ..]: [f64; VARIANTS.len()] = medians(1500, |index, _| seconds(1, || update(&bodies[index])));
+        let [ours, opa, constant, patching, native] = rest.map(|time| time - none);
         println!(
-            "| {title} | {none:.2} | {ours:.2} | {opa:.2} | {constant:.2} | {native:.2} | {:.2} |",
-            ours / constant
+            "| {title} | {none:.2} | {ours:.2} | {opa:.2} | {constant:.2} | {patching:.2} | {native:.2} | {:.2} | {:.2} |",
+            ours / constant,
+            ours / patching
         );
-        ours / constant
+        (ours / constant, ours / patching)
     };
     let ratios = [
         compare("The manifest again, without node ports", &manifest),
         compare("The stored Service, relabelled", &|variant| install.stored(&manifest(variant)).labelled("a", "b")),
         compare("The stored Service, unchanged", &|variant| install.stored(&manifest(variant))),
     ];
-    targets::record("Added by an update ÷ a constant reply: without ports / relabelled / unchanged", &ratios, "1.2");
+    targets::record(
+        "Added by an update ÷ a constant reply: without ports / relabelled / unchanged",
+        &ratios.map(|(reply, _)| reply),
+        "1.2",
+    );
+    targets::record("The first two, which need a patch, ÷ a constant patch", &[ratios[0].1, ratios[1].1], "1.2");
 
     let [none, ours, constant, write] = medians(200, |index, round| {
         let variant = ["none", "portkeeper", "constant", ""][index];

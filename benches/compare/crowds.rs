@@ -27,7 +27,7 @@ fn extra_cost(replica: &Replica, body: &str) -> f64 {
     let servers = [&empty.replicas[0], replica];
     let urls = servers.map(|server| server.url("mutate"));
     let [plain, crowded] = load::compare(std::array::from_fn(|index| (&servers[index].process, &*urls[index])), body);
-    crowded.cpu / plain.cpu
+    crowded.times(&plain)
 }
 
 pub fn run_services() {
@@ -106,7 +106,7 @@ pub fn run_teams() {
             )
             .ok();
     });
-    install.replicas = install.spawn_with(1, portkeeper, &install.url);
+    install.replicas = install.spawn_with(2, portkeeper, &install.url);
     install.route();
     install.wait_until_called();
     eventually("the last pool is granted", || {

@@ -9,15 +9,34 @@ use crate::support::assert_contains;
 use crate::support::process::{Daemon, run};
 
 const CONNECTIONS: usize = 4;
+const ROUNDS: usize = 15;
 
-pub struct Cost {
-    /// Server CPU per review, in µs.
-    pub cpu: f64,
-    /// In µs.
+/// In µs.
+pub struct Round {
+    /// Server CPU per review.
+    cpu: f64,
     pub p99: f64,
 }
 
-pub fn send(server: &Daemon, url: &str, body: &str, count: usize) -> Cost {
+/// One server's rounds.
+pub struct Cost(Vec<Round>);
+
+impl Cost {
+    pub fn cpu(&self) -> f64 {
+        median(self.0.iter().map(|round| round.cpu).collect())
+    }
+
+    pub fn p99(&self) -> f64 {
+        median(self.0.iter().map(|round| round.p99).collect())
+    }
+
+    /// Round by round, because a shared machine changes its speed within seconds.
+    pub fn times(&self, other: &Self) -> f64 {
+        median(self.0.iter().zip(&other.0).map(|(own, other)| own.cpu / other.cpu).collect())
+    }
+}
+
+pub fn send(server: &Daemon, url: &str, body: &str, count: usize) -> Round {
     let (input, log) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
     std::fs::write(&input, body).unwrap();
     let before = server.cpu();
@@ -39,20 +58,20 @@ pub fn send(server: &Daemon, url: &str, body: &str, count: usize) -> Cost {
     let log = std::fs::read_to_string(log).unwrap();
     let mut latencies: Vec<u64> = log.lines().map(|line| line.rsplit('\t').next().unwrap().parse().unwrap()).collect();
     latencies.sort_unstable();
-    Cost { cpu, p99: latencies[latencies.len() * 99 / 100] as f64 }
+    Round { cpu, p99: latencies[latencies.len() * 99 / 100] as f64 }
 }
 
-/// Measures the servers in turn, several times, and gives each one's median.
-/// Each gets as many requests as take it about 0.3 s.
+/// Measures the servers in turn, round after round. Each gets as many requests as take it about 0.1 s.
 pub fn compare<const N: usize>(servers: [(&Daemon, &str); N], body: &str) -> [Cost; N] {
     let counts = servers.map(|(server, url)| {
-        ((300_000.0 / send(server, url, body, 40).cpu) as usize).clamp(24, 8000) / CONNECTIONS * CONNECTIONS
+        send(server, url, body, 12);
+        ((100_000.0 / send(server, url, body, 24).cpu) as usize).clamp(8, 3000) / CONNECTIONS * CONNECTIONS
     });
-    let rounds: Vec<[Cost; N]> = (0..5)
-        .map(|_| std::array::from_fn(|index| send(servers[index].0, servers[index].1, body, counts[index])))
-        .collect();
-    std::array::from_fn(|index| Cost {
-        cpu: median(rounds.iter().map(|round| round[index].cpu).collect()),
-        p99: median(rounds.iter().map(|round| round[index].p99).collect()),
-    })
+    let mut costs = [(); N].map(|()| Cost(Vec::new()));
+    for _ in 0..ROUNDS {
+        for ((cost, (server, url)), count) in costs.iter_mut().zip(servers).zip(counts) {
+            cost.0.push(send(server, url, body, count));
+        }
+    }
+    costs
 }

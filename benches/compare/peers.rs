@@ -1,18 +1,23 @@
 //! What portkeeper is compared with: OPA, and axum with rustls giving a constant reply.
 
+use std::future::ready;
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
+use axum::body::Bytes;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tempfile::TempDir;
 
+use crate::support::install::encode;
 use crate::support::pki::Pair;
 use crate::support::process::{Daemon, free_port};
 use crate::support::{eventually, read};
 
 pub const CONSTANT_ROLE: &str = "constant-reply";
+/// Here the constant reply also has the least patch that stamps an annotation.
+pub const PATCHING: &str = "/patch";
 
 pub struct Peer {
     pub process: Daemon,
@@ -72,12 +77,23 @@ pub fn serve_constant(folder: &Path, port: u16) {
     let file = |name| std::fs::read_to_string(folder.join(name)).unwrap();
     let acceptor =
         tokio_rustls::TlsAcceptor::from(Pair { certificate: file("tls.crt"), key: file("tls.key") }.server_config());
-    let router = axum::Router::new().fallback(async |body: axum::body::Bytes| {
-        let uid = body.windows(7).take(100).position(|window| window == br#""uid":""#).and_then(|at| body.get(at + 7..at + 43));
+    let allow = |body: Bytes, more: &str| {
+        let uid = body
+            .windows(7)
+            .take(100)
+            .position(|window| window == br#""uid":""#)
+            .and_then(|at| body.get(at + 7..at + 43));
         let uid = String::from_utf8_lossy(uid.unwrap_or_default());
-        let answer = format!(r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{{"uid":"{uid}","allowed":true}}}}"#);
+        let answer = format!(
+            r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{{"uid":"{uid}","allowed":true{more}}}}}"#
+        );
         ([("content-type", "application/json")], answer)
-    });
+    };
+    let patch = encode(r#"[{"op":"add","path":"/metadata/annotations","value":{"example.com/hash":"0"}}]"#);
+    let patch = format!(r#","patchType":"JSONPatch","patch":"{patch}""#);
+    let router = axum::Router::new()
+        .route(PATCHING, axum::routing::post(move |body| ready(allow(body, &patch))))
+        .fallback(move |body| ready(allow(body, "")));
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
         while let Ok((stream, _)) = listener.accept().await {

@@ -60,32 +60,32 @@ pub fn run() {
         for (name, body) in inputs::variations(ports) {
             let answer = |url| outcome(&client, url, &body);
             check_answers(name, answer(&mutate), answer(&validate), answer(&opa_url));
-            let [theirs, mutated, validated, floor, before] = load::compare(
+            let [theirs, mutated, before, validated, floor] = load::compare(
                 [
                     (&opa.process, &opa_url),
                     (&ours.process, &mutate),
+                    (&released.process, &released.url("mutate")),
                     (&ours.process, &validate),
                     (&constant.process, &constant_url),
-                    (&released.process, &released.url("mutate")),
                 ],
                 &body,
             );
             println!(
                 "| {ports} | {name} | {:.0} | {:.1} | {:.1} | {:.1} | {:.1} | {:.2} | {:.0} / {:.0} |",
-                theirs.cpu,
-                mutated.cpu,
-                validated.cpu,
-                floor.cpu,
-                theirs.cpu / mutated.cpu,
-                mutated.cpu / before.cpu,
-                theirs.p99,
-                mutated.p99,
+                theirs.cpu(),
+                mutated.cpu(),
+                validated.cpu(),
+                floor.cpu(),
+                theirs.times(&mutated),
+                mutated.times(&before),
+                theirs.p99(),
+                mutated.p99(),
             );
             if name == "update" {
-                updates.push(theirs.cpu / mutated.cpu);
-                against_released.push(mutated.cpu / before.cpu);
+                updates.push(theirs.times(&mutated));
+                against_released.push(mutated.times(&before));
             }
-            worst = if ports == 4 { worst.min(theirs.cpu / mutated.cpu) } else { worst };
+            worst = if ports == 4 { worst.min(theirs.times(&mutated)) } else { worst };
         }
     }
     targets::record("OPA ÷ `/mutate` CPU, captured update, 4 / 100 / 1,000 ports", &updates, "15 / 28 / 35 or more");

@@ -60,8 +60,8 @@ pub fn run() {
         load::compare(std::array::from_fn(|index| (&servers[index].process, &*urls[index])), &inputs::captured(4));
     println!(
         "\n/mutate at 4 ports: {:.1} µs; {:.2} times that with 100 scopes, and {:.2} times with 10,000 cached Services",
-        plain.cpu,
-        scoped.cpu / plain.cpu,
-        cached.cpu / plain.cpu
+        plain.cpu(),
+        scoped.times(&plain),
+        cached.times(&plain)
     );
 }
