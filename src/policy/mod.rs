@@ -79,8 +79,8 @@ impl Policy {
 
     pub fn parse(source: &Source) -> Result<Self, FileError> {
         let (builtin, _) = Source::new("built-in policy", include_str!("builtin.yaml")).config()?;
-        let (file, root) = source.config()?;
-        Self::compile(builtin, file).map_err(|invalid| source.error_at(&root, &invalid.path, invalid.problem))
+        let (file, lines) = source.config()?;
+        Self::compile(builtin, file).map_err(|invalid| source.error_at(&lines, &invalid.path, invalid.problem))
     }
 
     /// The JSON Schema of the policy file.
@@ -215,6 +215,10 @@ impl Policy {
         // The name becomes a metric label.
         if !is_qualified_name(&name) {
             return Err(Invalid::new(format!("{path}name"), "a name has up to 63 letters, digits and inner -, _ or ."));
+        }
+        if self.namespace_pools.is_some() && name.starts_with(Pool::CLAIMED_PREFIX) {
+            let problem = format!("{} is how a Namespace's pool is named", quoted(&name));
+            return Err(Invalid::new(format!("{path}name"), problem));
         }
         if self.scopes.iter().any(|scope| scope.name() == name) {
             return Err(Invalid::new(format!("{path}name"), format!("there is already a scope {}", quoted(&name))));

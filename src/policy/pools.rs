@@ -19,9 +19,10 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// No scope's name has a slash.
+    pub(super) const CLAIMED_PREFIX: &str = "namespace/";
+
     pub fn name(&self) -> String {
-        format!("{}{}", if self.is_claimed { "namespace/" } else { "" }, self.owner)
+        format!("{}{}", if self.is_claimed { Self::CLAIMED_PREFIX } else { "" }, self.owner)
     }
 
     /// What to edit for more ports.

@@ -31,6 +31,7 @@ fn a_fault_is_named_with_its_line() {
         ),
         ("scopes:\n- name: a\n  match:\n    namespace: b", r#":4: scopes[0].match.namespace: unknown key"#),
         ("scopes:\n- name: a\n- name: a", ":3: scopes[1].name"),
+        ("namespacePools: 1-5\nscopes:\n- name: namespace/a", ":3: scopes[0].name"),
         ("scopes:\n- name: 'a\"b'", ":2: scopes[0].name"),
         (
             "scopes:\n- name: a\n  profile: starrocks-f",
