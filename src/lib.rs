@@ -1,7 +1,7 @@
 //! A Kubernetes admission webhook that keeps a Service's ports where their owner put them.
 //!
 //! Each module imports only those below it: [`cli`], [`server`], [`cluster`], [`offline`],
-//! [`admission`], [`ports`], [`engine`], [`wiring`], [`policy`], [`service`], [`document`], [`text`].
+//! [`admission`], [`ports`], [`engine`], [`wiring`], [`policy`], [`service`], [`document`], [`text`], `sync`.
 
 pub mod admission;
 pub mod cli;

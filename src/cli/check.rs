@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::{Output, check_report as report, progress_bar, tell, to_json};
 use crate::offline::{Checked, Reader, check};
 use crate::policy::Policy;
@@ -71,7 +73,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Output> {
         Format::Yaml => {
             tell(report::as_text(&outcome).trim_end());
             let document = |checked: &Checked| Ok(format!("---\n{}", serde_saphyr::to_string(&checked.mutated()?)?));
-            outcome.services.iter().map(document).collect::<anyhow::Result<_>>()?
+            outcome.services.par_iter().map(document).collect::<anyhow::Result<_>>()?
         }
     };
     let denied = outcome.denials() > 0;

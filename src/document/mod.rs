@@ -1,5 +1,6 @@
 //! Reads YAML and JSON files into trees that remember their lines.
 
+mod lines;
 mod node;
 mod parts;
 
@@ -11,6 +12,7 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
+pub use lines::Lines;
 pub use node::Node;
 use parts::Part;
 
@@ -150,26 +152,27 @@ impl Source {
     }
 
     /// Reads one of portkeeper's own files, which hold at most one document.
-    pub fn config<T: DeserializeOwned>(&self) -> Result<(T, Node), FileError> {
+    pub fn config<T: DeserializeOwned>(&self) -> Result<(T, Lines), FileError> {
         let mut documents = self.documents(Dialect::Config)?.into_iter();
         let root = documents.next().unwrap_or_else(Node::empty_map);
         if let Some(second) = documents.next() {
             let message = "a second YAML document; the file must hold only one";
             return Err(FileError::new(&self.name, Some(second.line), message));
         }
-        let json = serde_json::to_value(&root).map_err(|error| self.error_at(&root, "", error))?;
+        let lines = Lines::of(&root);
+        let json = serde_json::to_value(&root).map_err(|error| self.error_at(&lines, "", error))?;
         match serde_path_to_error::deserialize(json) {
-            Ok(config) => Ok((config, root)),
+            Ok(config) => Ok((config, lines)),
             Err(error) => {
                 let path = error.path().to_string();
-                Err(self.error_at(&root, &path, suggest_name(error.inner().to_string())))
+                Err(self.error_at(&lines, &path, suggest_name(error.inner().to_string())))
             }
         }
     }
 
-    /// An error about the field at `path` below `root`.
-    pub fn error_at(&self, root: &Node, path: &str, message: impl fmt::Display) -> FileError {
-        let line = Some(root.line_of(path));
+    /// An error about the field at `path`.
+    pub fn error_at(&self, lines: &Lines, path: &str, message: impl fmt::Display) -> FileError {
+        let line = Some(lines.line_of(path));
         match path {
             "" | "." => FileError::new(&self.name, line, message),
             _ => FileError::new(&self.name, line, format!("{path}: {message}")),

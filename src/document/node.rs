@@ -76,6 +76,13 @@ impl Node {
             || self.entries().iter().any(|(_, value)| value.has_text(test))
     }
 
+    pub fn to_json(&self) -> String {
+        // Its keys are strings, so this can't fail.
+        let mut json = serde_json::to_string(self).unwrap_or_default();
+        json.shrink_to_fit();
+        json
+    }
+
     pub fn into_field(self, key: &str) -> Option<Node> {
         let Content::Map(entries) = self.content else { return None };
         entries.into_iter().find(|(name, _)| name == key).map(|(_, node)| node)
@@ -91,32 +98,6 @@ impl Node {
         if let Content::Map(entries) = &mut self.content {
             entries.push((key.to_owned(), Self { line: self.line, content: Content::Scalar(text.into()) }));
         }
-    }
-
-    /// The line of a path such as `spec.ports[1].name`, or of as much of it as exists.
-    pub fn line_of(&self, path: &str) -> u64 {
-        let path = path.strip_prefix('.').unwrap_or(path);
-        match self.step(path) {
-            Some((child, rest)) => child.line_of(rest),
-            None => self.line,
-        }
-    }
-
-    fn step<'p>(&self, path: &'p str) -> Option<(&Node, &'p str)> {
-        if let Some(inner) = path.strip_prefix('[') {
-            let (key, rest) = inner.split_once(']')?;
-            let child = match self.items() {
-                Some(items) => items.get(key.parse::<usize>().ok()?),
-                None => self.get(key),
-            };
-            return Some((child?, rest));
-        }
-        // Keys may hold dots, so the shortest remainder decides.
-        self.entries()
-            .iter()
-            .filter_map(|(key, child)| Some((child, path.strip_prefix(key.as_str())?)))
-            .filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '[']))
-            .min_by_key(|(_, rest)| rest.len())
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::Level;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Finding {
     pub rule: Cow<'static, str>,
     /// `Deny` or `Warn`.

@@ -9,7 +9,7 @@ use super::{CustomInput, Draft, Facts, Finding, Stage, Write, Writer, hash, twin
 use crate::policy::{Level, Policy, Rule, Settings};
 use crate::service::{Namespace, Service};
 
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Inspection {
     pub findings: Vec<Finding>,

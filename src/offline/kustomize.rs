@@ -55,7 +55,7 @@ impl Kustomizations {
             let file = path(patch).filter(|file| file.is_file());
             let text = match &file {
                 Some(file) => Source::open(file).map(|source| source.text).unwrap_or_default(),
-                None => serde_json::to_string(patch).unwrap_or_default(),
+                None => patch.to_json(),
             };
             rewires |= ["ports", "Port", "port:", "/port", "labels", "selector"].iter().any(|word| text.contains(word));
             self.patches.extend(file);

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::objects::Objects;
 use super::origin::{Anchor, Anchors, Origin};
 use super::{Skipped, in_parallel};
-use crate::document::{Dialect, FileError, Node, Source};
+use crate::document::{Dialect, FileError, Lines, Source};
 use crate::service::{Namespace, Service};
 use crate::wiring::{Part, Place, Unit};
 
@@ -35,7 +35,7 @@ pub(super) struct Manifest {
     /// For a Service that names none.
     namespace: Arc<str>,
     anchor: Anchor,
-    node: Node,
+    lines: Lines,
 }
 
 /// One file or render.
@@ -53,7 +53,7 @@ pub(super) struct Input<'i> {
 
 impl Manifest {
     pub fn line_of(&self, path: &str) -> u64 {
-        self.anchor.line(self.node.line_of(path))
+        self.anchor.line(self.lines.line_of(path))
     }
 
     pub fn service(&self) -> Result<Service<'_>, FileError> {
@@ -117,16 +117,17 @@ impl Manifests {
             Place { input: self.inputs, file: anchor.file.clone(), line: anchor.line(line) }
         };
         let (relative, namespace) = (Arc::<Path>::from(input.relative), Arc::<str>::from(input.namespace));
-        let manifest = |node: Node| {
+        let manifest = |(json, lines): (String, Lines)| {
+            let line = lines.line_of("");
             let manifest = Manifest {
-                place: place(node.line),
+                place: place(line),
                 unit: input.unit,
                 relative: relative.clone(),
-                json: serde_json::to_string(&node).map_err(|error| FileError::new(&input.source.name, None, error))?,
+                json,
                 common_labels: input.common_labels.clone(),
                 namespace: namespace.clone(),
-                anchor: anchors.at(node.line).clone(),
-                node,
+                anchor: anchors.at(line).clone(),
+                lines,
             };
             manifest.service()?;
             Ok(manifest)

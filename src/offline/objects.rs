@@ -1,6 +1,6 @@
 //! Sorts the documents of one input as they are read, and keeps only what will be judged.
 
-use crate::document::Node;
+use crate::document::{Lines, Node};
 use crate::service::{Namespace, POOL_ANNOTATION};
 use crate::text::quoted;
 use crate::wiring::Kind;
@@ -8,7 +8,10 @@ use crate::wiring::Kind;
 #[derive(Default)]
 pub struct Objects {
     pub documents: usize,
-    pub services: Vec<Node>,
+    /// Each as JSON.
+    pub services: Vec<(String, Lines)>,
+    /// A Service waits for values, in a way that YAML can read. Annotations may hold braces of their own.
+    pub has_placeholders: bool,
     /// Each with the line of its claim to a pool.
     pub namespaces: Vec<(Namespace, u64)>,
     /// Referrers and workloads, each with its line and as JSON.
@@ -34,6 +37,7 @@ impl Objects {
     pub fn joined(parts: Vec<Self>) -> Self {
         let join = |mut all: Self, mut next: Self| {
             all.documents += next.documents;
+            all.has_placeholders |= next.has_placeholders;
             all.services.append(&mut next.services);
             all.namespaces.append(&mut next.namespaces);
             all.others.append(&mut next.others);
@@ -55,23 +59,28 @@ impl Objects {
         let text = |key| node.get(key).and_then(Node::as_str).unwrap_or_default().to_owned();
         let (api_version, kind) = (text("apiVersion"), text("kind"));
         if let Some(kind) = Kind::find(&api_version, &kind) {
-            return self.others.extend(serde_json::to_string(&node).map(|json| (kind, node.line, json)));
+            return self.others.push((kind, node.line, node.to_json()));
         }
         match (&*api_version, &*kind) {
             ("v1", "Service") if !is_named(&node) => {
-                self.refuse(node.line_of("metadata"), "the Service has no name".into())
+                self.refuse(Lines::of(&node).line_of("metadata"), "the Service has no name".into())
             }
-            ("v1", "Service") => self.services.push(node),
+            ("v1", "Service") => {
+                let is_open = |text: &str| text.contains("{{") || text.contains("${");
+                self.has_placeholders |= node.get("spec").is_some_and(|spec| spec.has_text(&is_open));
+                self.services.push((node.to_json(), Lines::of(&node)));
+            }
             ("v1", "Namespace") => self.namespaces.extend(
-                namespace(&node).map(|one| (one, node.line_of(&format!("metadata.annotations[{POOL_ANNOTATION}]")))),
+                namespace(&node)
+                    .map(|one| (one, Lines::of(&node).line_of(&format!("metadata.annotations[{POOL_ANNOTATION}]")))),
             ),
             // Only a group with a dot in it can define its own kind of Service.
             (version, kind) if resembles_service(kind) && !version.contains('.') => self.refuse(
-                node.line_of("kind"),
+                Lines::of(&node).line_of("kind"),
                 format!("expected apiVersion v1 with kind Service, not {} with {}", quoted(version), quoted(kind)),
             ),
             ("v1", "") if node.get("spec").is_some() => {
-                self.refuse(node.line_of("apiVersion"), "the object has no kind".into())
+                self.refuse(Lines::of(&node).line_of("apiVersion"), "the object has no kind".into())
             }
             (version, kind) => {
                 let implied = kind.strip_suffix("List").filter(|kind| !kind.is_empty()).map(|kind| (version, kind));
@@ -79,12 +88,6 @@ impl Objects {
                 list.map(Node::into_items).unwrap_or_default().into_iter().for_each(|item| self.add(item, implied));
             }
         }
-    }
-
-    /// Whether a Service waits for values, in a way that YAML can read. Annotations may hold braces of their own.
-    pub fn has_placeholders(&self) -> bool {
-        let is_open = |part: &Node| part.has_text(&|text| text.contains("{{") || text.contains("${"));
-        self.services.iter().filter_map(|service| service.get("spec")).any(is_open)
     }
 }
 

@@ -184,7 +184,7 @@ impl Reader<'_> {
         let objects = input.objects();
         let is_template = match &objects {
             _ if file.is_stream() || !matches!(origin, Origin::Kept | Origin::Given) => false,
-            Ok(objects) => objects.has_placeholders(),
+            Ok(objects) => objects.has_placeholders,
             Err(_) => has_actions(&source.text),
         };
         if is_template {

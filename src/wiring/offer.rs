@@ -1,5 +1,7 @@
 //! What a Service shows to those that refer to it, small enough to keep for every Service in a cluster.
 
+use std::sync::Arc;
+
 use super::PortRef;
 use super::monitors::Labelled;
 use crate::service::{PortKey, Service, ServiceName, ServiceType, Target};
@@ -7,7 +9,7 @@ use crate::text::listed;
 
 #[derive(Debug)]
 pub struct Offer {
-    pub(super) name: ServiceName,
+    pub name: Arc<ServiceName>,
     /// The file or render that it came from.
     pub(super) input: Option<usize>,
     /// As JSON, which takes a quarter of the memory of a map.
@@ -34,7 +36,7 @@ impl Offer {
             target: if let Target::Number(number) = port.target { Some(number) } else { None },
         });
         Self {
-            name: service.name(),
+            name: Arc::new(service.name()),
             input: None,
             labels: serde_json::to_string(&service.metadata.labels).unwrap_or_default().into(),
             ports: ports.collect(),

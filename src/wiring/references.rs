@@ -56,6 +56,10 @@ impl References {
         listed.into_iter().for_each(|referrer| self.insert(referrer));
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.referrers.is_empty() && self.monitors.is_empty()
+    }
+
     pub(super) fn insert(&mut self, referrer: Referrer) {
         self.remove(&referrer.object);
         if let Some(monitor) = referrer.monitor {
@@ -93,7 +97,7 @@ impl References {
         let (namespace, labels) = (&new.metadata.namespace, &new.metadata.labels);
         let (old, new) = (Offer::of(old), Offer::of(new));
         let mut references = Vec::new();
-        for referrer in self.by_service.get(&new.name).into_iter().flatten() {
+        for referrer in self.by_service.get(&*new.name).into_iter().flatten() {
             references.extend(referrer.ports_of(&new.name).map(|port| (&referrer.object, port)));
         }
         for (object, monitor) in self.monitors.iter().filter(|(_, monitor)| monitor.scope.takes(namespace, labels)) {
@@ -120,9 +124,9 @@ impl References {
     fn find_by_name<'r>(&'r self, offers: &[&Offer], broken: &mut [Vec<Reference<'r>>]) {
         // Files may hold several Services of one name. Each is listed under its own file, and under none.
         let mut namesakes: HashMap<(&ServiceName, Option<usize>), Vec<usize>> = HashMap::default();
-        for (at, offer) in offers.iter().enumerate() {
+        for (at, offer) in offers.iter().enumerate().filter(|(_, offer)| self.by_service.contains_key(&*offer.name)) {
             for input in [None].into_iter().chain(offer.input.map(Some)) {
-                namesakes.entry((&offer.name, input)).or_default().push(at);
+                namesakes.entry((&*offer.name, input)).or_default().push(at);
             }
         }
         let mut verdicts = HashMap::default();

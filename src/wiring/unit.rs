@@ -55,8 +55,10 @@ impl Unit {
             offer.input = place.map(|place| place.input);
             offer
         };
-        let offers: Vec<Offer> = services.iter().map(offer).collect();
-        let mut all_faults = self.references.broken(&offers.iter().collect::<Vec<_>>());
+        let mut all_faults = match self.references.is_empty() {
+            true => vec![Vec::new(); services.len()],
+            false => self.references.broken(&services.iter().map(offer).collect::<Vec<_>>().iter().collect::<Vec<_>>()),
+        };
         let pods = Pods::of(&self.workloads);
         let mut selections: HashMap<(&str, Labels), (Selection, Backend)> = HashMap::default();
         let mut targets = Targets::default();

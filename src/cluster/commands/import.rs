@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use super::Snapshot;
 use super::export::{Export, FORMAT, Item};
 use crate::cluster::Error;
-use crate::document::{Dialect, FileError, Node, Source};
+use crate::document::{Dialect, FileError, Lines, Source};
 use crate::policy::Policy;
 use crate::ports::{Entry, Key, Record, Tenancy};
 use crate::service::Span;
@@ -45,7 +45,7 @@ pub struct Imported {
 /// An export that is sound in itself.
 pub struct Import {
     source: Source,
-    root: Node,
+    lines: Lines,
     export: Export,
 }
 
@@ -56,10 +56,14 @@ impl Import {
         if let Some(root) = source.documents(Dialect::Config).map_err(refused)?.first()
             && root.get("format").is_some_and(|format| serde_json::json!(format) != FORMAT)
         {
-            return Err(refused(source.error_at(root, "format", format!("this version reads only format {FORMAT}"))));
+            return Err(refused(source.error_at(
+                &Lines::of(root),
+                "format",
+                format!("this version reads only format {FORMAT}"),
+            )));
         }
-        let (export, root): (Export, _) = source.config().map_err(refused)?;
-        let import = Self { source, root, export };
+        let (export, lines): (Export, _) = source.config().map_err(refused)?;
+        let import = Self { source, lines, export };
         let mut seen = HashSet::default();
         let faults = import.faults(|item| {
             let repeated =
@@ -81,7 +85,7 @@ impl Import {
     fn faults(&self, mut problem: impl FnMut(&Item) -> Option<(&'static str, String)>) -> Vec<FileError> {
         let error = |(list, index, item)| {
             let (key, problem) = problem(item)?;
-            Some(self.source.error_at(&self.root, &format!("{list}[{index}].{key}"), problem))
+            Some(self.source.error_at(&self.lines, &format!("{list}[{index}].{key}"), problem))
         };
         let lists = [("nodePorts", &self.export.node_ports), ("addresses", &self.export.addresses)];
         let items = lists

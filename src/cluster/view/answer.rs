@@ -37,7 +37,7 @@ pub async fn answer(cluster: &Cluster, policy: &Policy, asked: &Metadata<'_>) ->
     let services: Vec<_> = cluster.mirror.inventory().within(&namespace.name).cloned().collect();
     let is_proven = match &services[..] {
         [] => !namespace.uid.is_empty() && uids.contains(&namespace.uid),
-        services => services.iter().any(|service| uids.iter().take(10).any(|uid| *uid == service.uid)),
+        services => services.iter().any(|service| uids.iter().take(10).any(|uid| **uid == *service.uid)),
     };
     if !is_proven {
         return Ok(
