@@ -110,7 +110,7 @@ pub fn run_teams() {
     install.route();
     install.wait_until_called();
     eventually("the last pool is granted", || {
-        install.total(r#"node_port_capacity{pool="namespace/pooled-999"}"#) == 2.0
+        install.total(r#"node_port_capacity{pool="namespace/pooled-999"}"#) == 2.0 * install.replicas.len() as f64
     });
     install.create(&service("s4", "NodePort", "80")).ok();
     let cost = extra_cost(&install.replicas[0], &inputs::captured(4));

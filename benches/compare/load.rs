@@ -63,9 +63,12 @@ pub fn send(server: &Daemon, url: &str, body: &str, count: usize) -> Round {
 
 /// Measures the servers in turn, round after round. Each gets as many requests as take it about 0.1 s.
 pub fn compare<const N: usize>(servers: [(&Daemon, &str); N], body: &str) -> [Cost; N] {
+    // The first, short round is mostly handshakes, so it only sizes the second.
     let counts = servers.map(|(server, url)| {
-        send(server, url, body, 12);
-        ((100_000.0 / send(server, url, body, 24).cpu) as usize).clamp(8, 3000) / CONNECTIONS * CONNECTIONS
+        let enough = |count| {
+            ((100_000.0 / send(server, url, body, count).cpu) as usize).clamp(8, 4000) / CONNECTIONS * CONNECTIONS
+        };
+        enough(enough(24))
     });
     let mut costs = [(); N].map(|()| Cost(Vec::new()));
     for _ in 0..ROUNDS {
