@@ -1,4 +1,4 @@
-//! The line of each part of a document, in a fifth of the memory that its tree takes.
+//! The line of each part of a document, to keep in the place of its much larger tree.
 
 use std::ops::Range;
 

@@ -64,7 +64,6 @@ impl Summary {
 #[derive(Default)]
 pub struct Inventory {
     services: BTreeMap<Arc<ServiceName>, Arc<Summary>>,
-
     inspections: Inspections,
     pub addresses: Arc<Addresses>,
     copied_bytes: usize,
