@@ -79,8 +79,10 @@ impl Drop for Replica {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.process.log();
-            let lines: Vec<&str> = log.lines().collect();
-            eprintln!("--- end of portkeeper's log\n{}", lines[lines.len().saturating_sub(8)..].join("\n"));
+            let (usual, warnings): (Vec<_>, Vec<_>) = log.lines().partition(|line| line.contains(r#""level":"INFO""#));
+            for (title, lines) in [("warnings", warnings), ("other lines", usual)] {
+                eprintln!("--- portkeeper's last {title}\n{}", lines[lines.len().saturating_sub(8)..].join("\n"));
+            }
         }
     }
 }
