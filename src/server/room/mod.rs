@@ -198,7 +198,7 @@ impl Exchange {
         let mut state = self.guest.room.state();
         self.set(&mut state, Awaits::Client, Some(if bytes > SMALL { bytes } else { 0 }));
         while state.bytes > BYTES + BYTES / 2
-            && let Some((_, slowest)) = state.slowest()
+            && let Some((_, slowest)) = state.slowest(Instant::now())
         {
             state.remove(slowest);
         }

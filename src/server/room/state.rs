@@ -16,7 +16,8 @@ pub const BYTES: usize = 12 << 20;
 /// An API server takes less for a body, beside a second for each 8 MiB.
 const STALL: Duration = Duration::from_secs(1);
 pub const STALL_BYTES_PER_MILLI: usize = 8 << 10;
-/// Once a client has stalled, the next is likely to, and there may be hundreds in line.
+/// Once a client has stalled, the next newcomer is likely to, and there may be hundreds in line.
+/// A busy API server can pause for longer, so this is not for connections that were answered before.
 const WARY_STALL: Duration = Duration::from_millis(200);
 const WARY: Duration = Duration::from_secs(10);
 
@@ -121,18 +122,21 @@ impl State {
         (awaits != Awaits::Decision).then_some(oldest)
     }
 
-    /// Of the clients that hold bytes, the one that should have been done first, and by when.
-    pub fn slowest(&self) -> Option<(Duration, Id)> {
-        let exchanges = self.guests.iter().flat_map(|(id, guest)| guest.exchanges.iter().map(move |one| (one, *id)));
-        let holding = exchanges.filter(|(exchange, _)| exchange.bytes > 0 && exchange.awaits == Awaits::Client);
-        holding.map(|(exchange, id)| (exchange.due, id)).min()
+    /// Of the clients that hold bytes, the one whose time is up first, and when.
+    pub fn slowest(&self, now: Instant) -> Option<(Duration, Id)> {
+        let is_wary = self.last_stall.is_some_and(|(last, _)| now < last + WARY);
+        let deadline = |(id, guest): (&Id, &Occupant)| {
+            let holding = guest.exchanges.iter().filter(|one| one.bytes > 0 && one.awaits == Awaits::Client);
+            let stall = if is_wary && guest.is_new { WARY_STALL } else { STALL };
+            Some((holding.map(|one| one.due).min()? + stall, *id))
+        };
+        self.guests.iter().filter_map(deadline).min()
     }
 
     /// Drops clients that have stalled until the bytes fit, and says whether they do.
     pub fn make_room(&mut self, bytes: usize, now: Instant) -> bool {
         while self.bytes + bytes > BYTES {
-            let stall = if self.last_stall.is_some_and(|(last, _)| now < last + WARY) { WARY_STALL } else { STALL };
-            let Some((_, id)) = self.slowest().filter(|(due, _)| *due + stall < self.clock) else { return false };
+            let Some((_, id)) = self.slowest(now).filter(|(deadline, _)| *deadline < self.clock) else { return false };
             self.last_stall = self.guests.get(&id).map(|guest| (now, guest.address));
             self.remove(id);
         }
@@ -141,5 +145,40 @@ impl State {
 
     pub fn call_next(&self) {
         self.line.values().take(1).for_each(|first| first.notify_one());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A full room, a moment after a client has stalled. Each guest has held half of it for `millis`.
+    fn wary_room(millis: u64, are_new: [bool; 2]) -> State {
+        let (address, since) = (IpAddr::from([192, 0, 2, 1]), Instant::now());
+        let guest = |(id, is_new)| {
+            let progress = Progress { id, awaits: Awaits::Client, since, bytes: BYTES / 2, due: Duration::ZERO };
+            let task = tokio::spawn(async {}).abort_handle();
+            (id, Occupant { task, address, seats: 0, exchanges: vec![progress], since, is_new })
+        };
+        State {
+            guests: (0..).zip(are_new).map(guest).collect(),
+            bytes: BYTES,
+            clock: Duration::from_millis(millis),
+            last_stall: Some((since, address)),
+            ..State::default()
+        }
+    }
+
+    #[tokio::test]
+    async fn others_stalling_take_no_time_from_a_client_that_was_answered_before() {
+        let staying = |millis, are_new| {
+            let mut room = wary_room(millis, are_new);
+            room.make_room(1, Instant::now());
+            [0, 1].map(|id| room.guests.contains_key(&id))
+        };
+        assert_eq!(staying(100, [false, true]), [true, true]);
+        assert_eq!(staying(500, [false, true]), [true, false]);
+        assert_eq!(staying(500, [false, false]), [true, true]);
+        assert_eq!(staying(1100, [false, false]), [false, true]);
     }
 }
