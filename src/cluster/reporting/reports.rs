@@ -57,10 +57,11 @@ impl Reports {
             Some(published) => published,
             None => published.insert(self.existing_reports().await?),
         };
-        let services: Vec<Audited> = self.0.audit().filter(|service| !service.inspection.findings.is_empty()).collect();
+        let mut services = self.0.audit().filter(|service| !service.inspection.findings.is_empty()).peekable();
         let mut obsolete = published.clone();
-        for services in services.chunk_by(|a, b| a.name.namespace == b.name.namespace) {
-            let (namespace, report) = (&services[0].name.namespace, kind.manifest(report(services)));
+        while let Some(namespace) = &services.peek().map(|service| service.name.namespace.clone()) {
+            let within = std::iter::from_fn(|| services.next_if(|service| service.name.namespace == *namespace));
+            let report = kind.manifest(report(within));
             let digest = Some(FixedState::default().hash_one(report.to_string()));
             if obsolete.remove(namespace) != Some(digest) {
                 match api::apply(&kind.within(&self.0.client, namespace), NAME, &report).await {
@@ -97,24 +98,48 @@ impl Reports {
     }
 }
 
-fn report(services: &[Audited]) -> Value {
-    let findings = || {
-        services.iter().flat_map(|service| service.inspection.findings.iter().map(move |finding| (service, finding)))
-    };
-    let count = |level| findings().filter(|(_, finding)| finding.level == level).count();
-    let results = findings().take(MAX_RESULTS).map(|(Audited { name, uid, .. }, finding)| {
-        json!({
-            "source": NAME,
-            "policy": NAME,
-            "rule": finding.rule,
-            "result": if finding.level == Level::Deny { "fail" } else { "warn" },
-            "message": format!("{}: {}", finding.path, finding.explanation()),
-            "resources": [{"apiVersion": "v1", "kind": "Service", "namespace": name.namespace, "name": name.name, "uid": uid}],
-        })
-    });
+/// Takes the Services one by one, so that memory doesn't grow with the findings that are only counted.
+fn report(services: impl Iterator<Item = Audited>) -> Value {
+    let (mut results, mut failures, mut warnings) = (Vec::new(), 0, 0);
+    for Audited { name, uid, inspection } in services {
+        for finding in inspection.findings {
+            let (result, count) =
+                if finding.level == Level::Deny { ("fail", &mut failures) } else { ("warn", &mut warnings) };
+            *count += 1;
+            if results.len() < MAX_RESULTS {
+                results.push(json!({
+                    "source": NAME,
+                    "policy": NAME,
+                    "rule": finding.rule,
+                    "result": result,
+                    "message": format!("{}: {}", finding.path, finding.explanation()),
+                    "resources": [
+                        {"apiVersion": "v1", "kind": "Service", "namespace": name.namespace, "name": name.name, "uid": uid},
+                    ],
+                }));
+            }
+        }
+    }
     json!({
         "metadata": {"name": NAME, "labels": api::own_labels()},
-        "summary": {"pass": 0, "fail": count(Level::Deny), "warn": count(Level::Warn), "error": 0, "skip": 0},
-        "results": results.collect::<Vec<_>>(),
+        "summary": {"pass": 0, "fail": failures, "warn": warnings, "error": 0, "skip": 0},
+        "results": results,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_summary_counts_the_findings_that_are_not_listed() {
+        let finding = |level| json!({"rule": "r", "level": level, "path": "spec", "message": "m", "fix": ""});
+        let service = json!({
+            "namespace": "n", "name": "s", "findings": [finding("deny"), finding("warn"), finding("warn")],
+            "changes": [], "heldBack": [], "staleHash": false, "driftedTwins": [], "outsidePool": [],
+        });
+        let report = report((0..400).map(|_| serde_json::from_value(service.clone()).unwrap()));
+        assert_eq!([&report["summary"]["fail"], &report["summary"]["warn"]], [400, 800]);
+        assert_eq!(report["results"].as_array().unwrap().len(), MAX_RESULTS);
+    }
 }
