@@ -34,9 +34,13 @@ pub fn run_services() {
     let mut install = cluster();
     in_parallel(50_000 + RANGE / 2, 4, |index| {
         // Without an address a create is far quicker, and a replica keeps as much.
+        // Remapping a port then gives each a finding, with a text that no other has.
         let spec = match index < RANGE {
             true => json!({"type": "NodePort", "ports": [{"name": "https", "port": 443, "nodePort": 30_000 + index}]}),
-            false => json!({"type": "ClusterIP", "clusterIP": "None"}),
+            false => {
+                let ports = format!("http:80>{} metrics:9090 db:3306", 10_000 + index);
+                service("", "ClusterIP", &ports)["spec"].take().with(json!({"clusterIP": "None"}))
+            }
         };
         install.create(&inputs::ordinary(index).with(json!({"spec": spec}))).ok();
     });
