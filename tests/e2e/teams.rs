@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::sync::Barrier;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
 
@@ -231,17 +232,22 @@ fn ports_follow_a_rename_and_a_move() {
 fn a_move_that_races_with_creates_gives_no_stranger_the_port() {
     let install = Install::with_range("30000-30007");
     let (mut dice, mut winners) = (fastrand::Rng::with_seed(1), BTreeSet::new());
+    // The creates are spread around the end of the move, however long that takes on this machine.
+    let move_millis = AtomicU64::new(200);
     for round in 0..15 {
         let name = |role: &str| format!("{role}{round}");
         let port = install.draw(&name("old"));
         install.delete(&web(&name("old")));
         let (roles, start) = (["move", "old", "new", "a", "b", "c", "d", "e"], Barrier::new(8));
-        let pauses = roles.map(|role| if role == "move" { 0 } else { dice.u64(..400) });
+        let spread = 2 * move_millis.load(Ordering::Relaxed);
+        let pauses = roles.map(|role| if role == "move" { 0 } else { dice.u64(..=spread) });
         let given = in_parallel(8, 8, |index| {
             start.wait();
             std::thread::sleep(Duration::from_millis(pauses[index]));
             if index == 0 {
+                let started = Instant::now();
                 install.portkeeper(&format!("ports move default/{} default/{}", name("old"), name("new")), "");
+                move_millis.store(started.elapsed().as_millis() as u64, Ordering::Relaxed);
                 return None;
             }
             let stored = install.create_as_client_go(&service(&name(roles[index]), "NodePort", "80")).ok();
