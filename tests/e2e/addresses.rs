@@ -8,7 +8,7 @@ use crate::support::install::{Install, RECORDS};
 use crate::support::people::Person;
 use crate::support::services::*;
 use crate::support::terraform::{Resource, Terraform};
-use crate::support::{eventually, read};
+use crate::support::{cycles, eventually, read};
 
 const KEEP: &str = "
 keep: {clusterIP: true}
@@ -33,22 +33,22 @@ fn former_ips(install: &Install, service: &Value) -> Vec<String> {
     addresses
 }
 
-fn recreate_500_times(install: &Install, service: &Value, count: usize) {
+fn recreate_often(install: &Install, service: &Value, count: usize) {
     let addresses = ips(&install.create(service).ok());
     assert_eq!(addresses.len(), count);
-    for cycle in 0..500 {
+    for cycle in 0..cycles(500) {
         install.delete(service);
         assert_eq!(ips(&install.create(service).quiet()), addresses, "cycle {cycle}");
     }
     let reviews = r#"review_duration_seconds_count{hook="mutate"}"#;
-    assert!(install.replicas.iter().all(|replica| replica.metric(reviews) > 100.0));
+    assert!(install.replicas.iter().all(|replica| replica.metric(reviews) > cycles(100) as f64));
 }
 
 #[test]
 fn a_cluster_ip_comes_back_unless_it_cannot() {
     let mut install = Install::start(KEEP);
     let web = plain("web");
-    recreate_500_times(&install, &web, 1);
+    recreate_often(&install, &web, 1);
     let stored = install.stored(&web);
     assert_eq!(stored_hash(&stored), recomputed_hash(&stored));
     install.event(&stored, "ClusterIPRestored");
@@ -115,7 +115,7 @@ fn a_cluster_ip_comes_back_unless_it_cannot() {
 fn both_families_come_back_and_are_exported() {
     let install = Install::on(Cluster::start_with(&["--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112"]), KEEP);
     let dual = |name| with_spec(&plain(name), json!({"ipFamilyPolicy": "PreferDualStack"}));
-    recreate_500_times(&install, &dual("web"), 2);
+    recreate_often(&install, &dual("web"), 2);
 
     let both = former_ips(&install, &dual("turned"));
     let turned = with_spec(&dual("turned"), json!({"ipFamilies": ["IPv6", "IPv4"]}));

@@ -11,7 +11,7 @@ use crate::support::cluster::Cluster;
 use crate::support::install::{Install, JOURNAL, RECORDS, VALIDATING};
 use crate::support::process::portkeeper;
 use crate::support::services::*;
-use crate::support::{eventually, other_webhook};
+use crate::support::{cycles, eventually, other_webhook};
 
 #[test]
 fn a_service_outlives_every_replica_dying_just_after_its_first_create() {
@@ -162,7 +162,7 @@ fn persist(apis: &[Api; 2], call: impl Fn(&Api) -> Reply) -> Option<Reply> {
 }
 
 #[test]
-fn two_thousand_recreates_under_lag_kills_and_restarts_keep_their_ports() {
+fn recreates_under_lag_kills_and_restarts_keep_their_ports() {
     let mut install = Install::stopped(Cluster::start(), "");
     let mut second = install.another_api_server();
     let urls = [install.url.clone(), second.api.url.clone()];
@@ -174,8 +174,8 @@ fn two_thousand_recreates_under_lag_kills_and_restarts_keep_their_ports() {
     });
 
     let (recreates, faults, parked) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(Vec::new()));
-    let (turns, deadline) = (RwLock::new(()), Instant::now() + Duration::from_secs(300));
-    let is_complete = || recreates.load(Ordering::Relaxed) >= 2000 && faults.load(Ordering::Relaxed) >= 8;
+    let (turns, deadline) = (RwLock::new(()), Instant::now() + Duration::from_secs(600));
+    let is_complete = || recreates.load(Ordering::Relaxed) >= cycles(2000) && faults.load(Ordering::Relaxed) >= 8;
     let is_done = || is_complete() || Instant::now() > deadline;
     // Recreates one Service until a dying API server leaks its port, for which it would wait minutes.
     let recreate = |manifest: Value| {

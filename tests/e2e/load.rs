@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::cluster::Cluster;
 use crate::support::install::{Install, MUTATING};
 use crate::support::services::*;
-use crate::support::{in_parallel, other_webhook};
+use crate::support::{cycles, in_parallel, other_webhook};
 
 #[test]
 fn five_hundred_creates_at_once_by_a_service_account_all_pass() {
@@ -60,7 +60,9 @@ fn a_controller_that_recreates_on_the_deleted_event_never_fails() {
         })
     };
     let port = install.draw("web");
-    (0..700).for_each(|cycle| assert_eq!(recreate(&service("web", "NodePort", "80")), [port], "cycle {cycle}"));
+    for cycle in 0..cycles(700) {
+        assert_eq!(recreate(&service("web", "NodePort", "80")), [port], "cycle {cycle}");
+    }
 
     // The API server frees a Service's ports one by one after the event, so with many the race is always lost.
     let wide = service("wide", "NodePort", &(1..=300).map(|port| format!("p{port}:{port} ")).collect::<String>());

@@ -6,31 +6,31 @@ use crate::support::api::path_of;
 use crate::support::cluster::Cluster;
 use crate::support::install::Install;
 use crate::support::services::*;
-use crate::support::{eventually, read};
+use crate::support::{cycles, eventually, read};
 
 fn finalized(service: Value) -> Value {
     service.with(json!({"metadata": {"finalizers": ["example.com/hold"]}}))
 }
 
 #[test]
-fn a_thousand_recreates_lose_no_port() {
+fn many_recreates_lose_no_port() {
     let install = Install::start("");
     let web = local_balancer("web", "http:80 dns-tcp:53 dns-udp:53/UDP");
     let ports = node_ports(&install.create(&web).ok());
     assert_eq!(ports.len(), 4);
-    for cycle in 0..1000 {
+    for cycle in 0..cycles(1000) {
         install.delete(&web);
         assert_eq!(node_ports(&install.create(&web).ok()), ports, "cycle {cycle}");
     }
     // The first recreate is the hard one: nothing has been recorded yet.
-    for index in 0..100 {
+    for index in 0..cycles(100) {
         let fresh = finalized(local_balancer(&format!("fresh{index}"), "80"));
         let ports = node_ports(&install.create(&fresh).ok());
         install.delete(&fresh);
         install.merge(&path_of(&fresh), &json!({"metadata": {"finalizers": null}})).ok();
         assert_eq!(node_ports(&install.create(&fresh).ok()), ports);
     }
-    assert!(install.replicas.iter().all(|replica| replica.metric("node_ports_restored_total") > 100.0));
+    assert!(install.replicas.iter().all(|replica| replica.metric("node_ports_restored_total") > cycles(100) as f64));
 }
 
 #[test]

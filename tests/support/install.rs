@@ -61,7 +61,8 @@ impl Install {
     /// `install.yaml` applied, but no replica running.
     pub fn stopped(cluster: Cluster, policy: &str) -> Self {
         let install = Self::empty(cluster);
-        install.kubectl("apply -f -", &install.manifest()).ok();
+        // Fetching the schema to validate it is most of kubectl's work.
+        install.kubectl("apply --validate=false -f -", &install.manifest()).ok();
         install.point_service_at_front();
         install.set_policy(policy);
         install

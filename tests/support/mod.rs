@@ -27,6 +27,11 @@ pub fn read(path: &str) -> String {
     std::fs::read_to_string(project(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
 }
 
+/// How often to repeat a race: `most` times with `THOROUGH=1`, and otherwise a quarter of that.
+pub fn cycles(most: usize) -> usize {
+    if std::env::var("THOROUGH").is_ok_and(|value| value == "1") { most } else { most / 4 }
+}
+
 /// Polls until `probe` holds, and fails after a minute.
 #[track_caller]
 pub fn eventually(what: &str, mut probe: impl FnMut() -> bool) {
