@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use axum::body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::{Request, Response};
+use hyper::{Request, Response, Uri};
 use hyper_util::rt::TokioIo;
 
 use super::cluster::Cluster;
@@ -82,6 +82,15 @@ impl Link {
     }
 }
 
+/// A list that selects one name reads only that object.
+fn object_path(uri: &Uri) -> String {
+    let mut parameters = uri.query().unwrap_or_default().split('&');
+    match parameters.find_map(|parameter| parameter.strip_prefix("fieldSelector=metadata.name%3D")) {
+        Some(name) => format!("{}/{name}", uri.path()),
+        None => uri.path().to_owned(),
+    }
+}
+
 async fn forward(
     client: reqwest::Client,
     state: Arc<Mutex<State>>,
@@ -91,7 +100,7 @@ async fn forward(
     let (body, is_watch) = (body.collect().await?.to_bytes(), head.uri.to_string().contains("watch=true"));
     let servers = {
         let mut state = state.lock().unwrap();
-        state.calls.extend((!is_watch).then(|| format!("{} {}", head.method, head.uri.path())));
+        state.calls.extend((!is_watch).then(|| format!("{} {}", head.method, object_path(&head.uri))));
         state.servers.clone()
     };
     for server in servers {
