@@ -11,6 +11,15 @@ use hyper_util::rt::TokioIo;
 
 use super::cluster::Cluster;
 
+/// The registrar reads these on a schedule of its own, whatever a test does.
+const REGISTRARS_OBJECTS: [&str; 5] = [
+    "webhookconfigurations/portkeeper",
+    "/portkeeper-system",
+    "/portkeeper-system/secrets/portkeeper-ca",
+    "/portkeeper-system/services/portkeeper",
+    "/portkeeper-system/endpointslices",
+];
+
 #[derive(Default)]
 struct State {
     /// Tried in this order.
@@ -76,9 +85,11 @@ impl Link {
         });
     }
 
-    /// Each call but a watch since the last time, as `METHOD path`.
+    /// Each call since the last time, as `METHOD path`, apart from watches and the registrar's.
     pub fn take_calls(&self) -> Vec<String> {
-        std::mem::take(&mut self.state.lock().unwrap().calls)
+        let mut calls = std::mem::take(&mut self.state.lock().unwrap().calls);
+        calls.retain(|call| !REGISTRARS_OBJECTS.iter().any(|path| call.ends_with(path)));
+        calls
     }
 }
 
