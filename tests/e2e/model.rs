@@ -59,5 +59,5 @@ fn a_random_history_agrees_with_the_model() {
             json!([record["holder"]["name"], record["state"]]) == json!([format!("s{index}"), state(index, port)])
         })
     });
-    assert_eq!(items(&install.portkeeper("ports -o json", "").ok().json()["nodePorts"]).len(), owned.len());
+    assert_eq!(install.kept_ports(), owned.into_values().collect());
 }

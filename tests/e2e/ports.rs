@@ -60,7 +60,7 @@ outside the pools: 30000-30019,30030-30099
     assert_eq!(install.record(30_020)["state"], "Reserved");
     install.portkeeper("ports release default/gone", "").ok().says("released 30020\nreleased 30021");
     install.portkeeper("ports release 30020", "").exits(2).says("not reserved");
-    assert_eq!(items(&install.portkeeper("ports -o json", "").ok().json()["nodePorts"]).len(), 3);
+    assert_eq!(install.kept_ports(), [30_001, 30_002, 30_003].into());
     drop(install);
 
     // A rebuilt cluster, in which one of the ports has been taken, and nothing is installed yet.

@@ -1,6 +1,7 @@
 //! portkeeper behind a cluster: the shipped manifests, with the Deployment's replicas run as
 //! local processes under its own arguments and ServiceAccount.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
@@ -232,6 +233,13 @@ impl Install {
     /// The `spec` of a port's record; null if there is none.
     pub fn record(&self, port: i64) -> Value {
         self.get(&format!("{RECORDS}/{port}")).body["spec"].take()
+    }
+
+    /// What `ports` lists as held or reserved. Claims are left out: any update may be reviewed twice, and leave one.
+    pub fn kept_ports(&self) -> BTreeSet<i64> {
+        let listing = self.portkeeper("ports -o json", "").ok().json();
+        let kept = items(&listing["nodePorts"]).iter().filter(|row| row["state"] != "claimed");
+        kept.map(|row| row["nodePort"].as_i64().unwrap()).collect()
     }
 
     /// Waits for an Event about the Service, and returns its message.
