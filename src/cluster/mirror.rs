@@ -70,6 +70,13 @@ impl Mirror {
         self.listed.wait().await;
     }
 
+    /// Whether the stream has shown a write of the Service, or its deletion, since that resourceVersion.
+    pub fn has_changed(&self, service: &ServiceName, since: u64) -> bool {
+        // Read first, because the inventory is shown each change before the ledger.
+        let shown = self.allocator.look(|keeper, _| keeper.ledger.position.version);
+        self.inventory().version_of(service).unwrap_or(shown) > since
+    }
+
     pub(super) fn judge_again(&self) {
         lock(&self.outdated).extend(self.inventory().names().map(|name| name.namespace.clone()));
         self.became_outdated.notify_one();

@@ -7,7 +7,7 @@ use super::plan::{Attempt, Plan, Planner};
 use super::timing::{LEAST_PROMISE, PATIENCE, PAUSE, RETRY, SHORT_PATIENCE};
 use super::{Action, Answer, Keeper, Key, Now, Purpose, Request};
 use crate::engine::Facts;
-use crate::service::Span;
+use crate::service::{ServiceName, Span};
 
 /// Probes queue for the API server's one allocator, and a claim must not run out meanwhile.
 const MAX_PROBING: usize = 32;
@@ -74,6 +74,14 @@ impl Keeper {
     /// Whether a write that needs no new port and types none would get one back all the same.
     pub fn would_restore(&self, request: &Request, now: Now) -> bool {
         !matches!(self.planner(request, &Attempt::default(), now).plan(0), Plan::Answer(_))
+    }
+
+    /// Whether a write of the Service has claimed the key, and may find no other that does as well.
+    pub fn depends_on(&self, service: &ServiceName, key: Key, is_pooled: bool) -> bool {
+        let own = || self.claims.on(key).map(|(_, tracked)| &tracked.claim).filter(|claim| claim.is_for(service));
+        // A second pass claims our pick again, as if it were typed.
+        let is_picked = || own().any(|claim| key.port().is_some_and(|port| claim.picked.contains(&port)));
+        own().next().is_some() && (is_pooled || !is_picked())
     }
 
     pub fn withdraw(&mut self, claim: String, now: Now) {

@@ -7,6 +7,7 @@ mod connections;
 mod facts;
 mod logging;
 mod metrics;
+mod overtaken;
 mod policy;
 mod registrar;
 mod reload;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::Server;
 use super::facts::{Gathered, Wants, is_about_ports};
+use super::{Server, overtaken};
 use crate::admission::{Refusal, Response, ServiceRequest};
 use crate::cluster::{Cluster, Error, view};
 use crate::engine::{Draft, Finding, Stage, is_denied};
@@ -87,12 +87,19 @@ impl Call<'_> {
             facts.wiring = cluster.referrers.references().broken_by(old, draft.service());
         }
         let findings = draft.decide(facts, |_| self.request.custom_input().in_namespace(namespace.as_deref()));
+        let withdraw_claim = || {
+            if let Some((cluster, claim)) = self.cluster.zip(claim) {
+                cluster.allocator.withdraw(claim);
+            }
+        };
         let response = match self.hook {
             _ if is_denied(&findings) => {
-                if let Some((cluster, claim)) = self.cluster.zip(claim) {
-                    cluster.allocator.withdraw(claim);
-                }
+                withdraw_claim();
                 self.deny(&findings)
+            }
+            _ if self.would_strand_a_port(&draft) => {
+                withdraw_claim();
+                return Err(Refusal::try_again(overtaken::OBSTACLE));
             }
             Hook::Mutate => self.mutate(&draft, &findings)?,
             Hook::Validate => Response::judged(&findings, &[]),
@@ -105,6 +112,11 @@ impl Call<'_> {
             self.log("would deny", &excused);
         }
         Ok(response)
+    }
+
+    fn would_strand_a_port(&self, draft: &Draft) -> bool {
+        let may_refuse = !self.request.dry_run && draft.settings.mode != Mode::Observe;
+        may_refuse && self.cluster.is_some_and(|cluster| overtaken::would_strand(cluster, draft))
     }
 
     /// A create often follows its namespace's own by a moment.

@@ -19,6 +19,7 @@ mod load;
 mod memory;
 mod model;
 mod monitoring;
+mod overtaken;
 mod picking;
 mod policy;
 mod ports;

@@ -17,7 +17,8 @@ use super::store::Store;
 use crate::cluster::api::in_time;
 use crate::cluster::{Error, Tasks};
 use crate::ports::timing::{PAUSE, RETRY};
-use crate::ports::{Action, Answer, Delivery, Keeper, Now, Request, Ticket};
+use crate::ports::{Action, Answer, Delivery, Keeper, Key, Now, Request, Ticket};
+use crate::service::ServiceName;
 use crate::sync::lock;
 
 /// An answer, and the claim to withdraw if the write is refused after all.
@@ -65,6 +66,10 @@ impl Allocator {
 
     pub fn would_restore(&self, request: &Request) -> bool {
         self.look(|keeper, now| keeper.would_restore(request, now))
+    }
+
+    pub fn depends_on(&self, service: &ServiceName, keys: &[Key], is_pooled: bool) -> bool {
+        self.look(|keeper, _| keys.iter().any(|key| keeper.depends_on(service, *key, is_pooled)))
     }
 
     pub async fn ask(&self, request: Request, patience: Duration) -> Reply {

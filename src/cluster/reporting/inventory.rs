@@ -118,6 +118,10 @@ impl Inventory {
             .take_while(move |one| one.name.namespace == namespace)
     }
 
+    pub fn version_of(&self, name: &ServiceName) -> Option<u64> {
+        self.services.get(name).map(|summary| summary.copy.version)
+    }
+
     pub fn is_current(&self, summary: &Arc<Summary>) -> bool {
         self.services.get(&summary.name).is_some_and(|current| Arc::ptr_eq(current, summary))
     }
