@@ -54,6 +54,8 @@ pub struct Refusal {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     details: Option<Details>,
+    #[serde(skip)]
+    pub is_overtaken: bool,
 }
 
 /// The API server passes this on as `Retry-After`, which client-go obeys by itself.
@@ -65,7 +67,7 @@ struct Details {
 
 impl Refusal {
     fn new(code: u16, reason: &'static str, message: String) -> Self {
-        Self { code, reason, message, details: None }
+        Self { code, reason, message, details: None, is_overtaken: false }
     }
 
     /// Never 422: some operators answer that by deleting the Service.
@@ -86,6 +88,11 @@ impl Refusal {
         let message =
             format!("portkeeper can't answer yet, because {}; nothing was changed, try again", printable(obstacle));
         Self { details: Some(Details { retry_after_seconds: 1 }), ..Self::new(503, "ServiceUnavailable", message) }
+    }
+
+    /// Mostly the API server tries again by itself, and no client hears of it.
+    pub fn overtaken() -> Self {
+        Self { is_overtaken: true, ..Self::try_again("another write has just changed this Service") }
     }
 
     pub fn internal() -> Self {

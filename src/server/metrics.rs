@@ -78,6 +78,7 @@ impl Metrics {
 
     pub fn count_review(&self, hook: Hook, response: &Response, duration: Duration) {
         let decision = match &response.status {
+            Some(refusal) if refusal.is_overtaken => "overtaken",
             Some(refusal) if refusal.code >= 500 => "failed",
             Some(_) => "denied",
             None if response.patch.is_some() => "patched",

@@ -8,8 +8,6 @@ use crate::engine::Draft;
 use crate::ports::Key;
 use crate::service::ServiceType;
 
-pub const OBSTACLE: &str = "another write has just changed this Service";
-
 /// Whether the update can't be stored any more, and takes something that its next try will need. Makes no API call.
 pub fn would_strand(cluster: &Cluster, draft: &Draft) -> bool {
     let (Some(old), service) = (draft.write.old, draft.service()) else { return false };

@@ -99,7 +99,7 @@ impl Call<'_> {
             }
             _ if self.would_strand_a_port(&draft) => {
                 withdraw_claim();
-                return Err(Refusal::try_again(overtaken::OBSTACLE));
+                return Err(Refusal::overtaken());
             }
             Hook::Mutate => self.mutate(&draft, &findings)?,
             Hook::Validate => Response::judged(&findings, &[]),

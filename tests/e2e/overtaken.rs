@@ -66,6 +66,10 @@ fn the_second_try_gets_what_the_first_was_given() {
     install.put(&plain.clone().with(json!({"spec": {"type": "ExternalName", "externalName": "example.com"}}))).ok();
     let (stored, tries) = put_overtaken(&install, plain, touch);
     assert_eq!((&stored["spec"]["clusterIP"], tries.len()), (&address, 2));
+
+    // A failed review would raise an alert.
+    let count = |decision| install.total(&format!(r#"reviews_total{{hook="validate",decision="{decision}"}}"#));
+    assert_eq!(["overtaken", "failed"].map(count), [5.0, 0.0]);
 }
 
 #[test]
