@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::claims::Claims;
 use super::journal::{BEAT, Beat, Patch};
 use super::notice::notices;
+use super::probes::Probes;
 use super::reviews::{Review, Ticket};
 use super::saves::Saves;
 use super::timing::{HEARTBEAT, RETRY, SWEEP};
@@ -62,6 +63,7 @@ pub struct Keeper {
     pub(super) default_family: Family,
     pub(super) claims: Claims,
     pub(super) reviews: BTreeMap<Ticket, Review>,
+    pub(super) probes: Probes,
     pub(super) tickets: Ticket,
     pub(super) actions: Vec<Action>,
     pub(super) dice: fastrand::Rng,
@@ -90,6 +92,7 @@ impl Keeper {
             default_family: Family::default(),
             claims,
             reviews: BTreeMap::new(),
+            probes: Probes::default(),
             tickets: 0,
             actions: Vec::new(),
             dice: fastrand::Rng::with_seed(seed),

@@ -26,6 +26,7 @@ mod ledger;
 mod notice;
 mod pick;
 mod plan;
+mod probes;
 mod recall;
 mod record;
 mod request;

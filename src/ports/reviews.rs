@@ -50,6 +50,7 @@ enum Stage {
 }
 
 const BEHIND: &str = "its watch of Services is behind";
+const SLOW_PROBE: &str = "the API server is slow to say whether a port is free";
 
 impl Keeper {
     /// The review is answered within `patience`.
@@ -108,7 +109,9 @@ impl Keeper {
     /// Plans the queued reviews on what may be a stale ledger. Returns whether the beat is needed.
     pub(super) fn propose(&mut self, beat: u64, patch: &mut Patch, now: Now) -> bool {
         let promise = PATIENCE.min(LEAST_PROMISE + 2 * self.slowest);
-        let (mut is_needed, mut probing) = (false, self.reviews.values().filter(|review| review.expects_probe).count());
+        let mut is_needed = self.probes.renew(&mut self.claims, self.ledger.position, patch, now);
+        let orphaned = self.probes.tickets().filter(|ticket| !self.reviews.contains_key(ticket)).count();
+        let mut probing = orphaned + self.reviews.values().filter(|review| review.expects_probe).count();
         for (ticket, mut review) in
             self.take(|review| matches!(review.stage, Stage::Queued { until } if until <= now.uptime))
         {
@@ -170,7 +173,10 @@ impl Keeper {
             } else if keys.is_empty() || self.has_lost_claim(&review, now) {
                 self.grant(ticket, review, facts, now);
             } else {
-                review.stage = Stage::Probing(facts);
+                if !dry_run {
+                    self.probes.begin(ticket, claim, review.promised.min(review.deadline));
+                }
+                (review.stage, review.obstacle) = (Stage::Probing(facts), SLOW_PROBE.into());
                 self.reviews.insert(ticket, review);
                 self.actions.push(Action::Probe { ticket, keys, dry_run });
             }
@@ -178,6 +184,7 @@ impl Keeper {
     }
 
     pub fn probed(&mut self, ticket: Ticket, verdict: Verdict, now: Now) {
+        self.probes.end(ticket, &mut self.claims, now);
         let Some(mut review) = self.reviews.remove(&ticket) else { return };
         let Stage::Probing(mut facts) = std::mem::replace(&mut review.stage, Stage::Queued { until: now.uptime })
         else {

@@ -38,6 +38,8 @@ pub const HEARTBEAT: Duration = millis(10_000);
 pub const MAX_LAG: Duration = millis(15_000);
 /// One API call.
 pub const CALL_TIMEOUT: Duration = millis(5000);
+/// The API server goes on with a probe when its caller hangs up, so that one is awaited for longer.
+pub const PROBE_TIMEOUT: Duration = millis(15_000);
 /// After a call failed.
 pub const RETRY: Duration = millis(200);
 

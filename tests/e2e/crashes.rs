@@ -1,6 +1,6 @@
 //! Replicas, API servers and etcd stop at the worst moment.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, RwLock, mpsc};
 use std::time::{Duration, Instant};
 
@@ -147,11 +147,14 @@ fn records_restored_into_another_cluster_keep_their_order() {
 
 /// Makes a call on any API server until it gets a verdict. `None` if the port stays allocated to nobody.
 fn persist(apis: &[Api; 2], call: impl Fn(&Api) -> Reply) -> Option<Reply> {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let (deadline, mut has_lost_replica) = (Instant::now() + Duration::from_secs(120), false);
     loop {
         let reply = call(&apis[fastrand::usize(..2)]);
+        has_lost_replica |= reply.message().contains(r#"failed calling webhook "mutate"#);
+        // Nobody renews the claim of a probe whose replica has died.
+        let has_met_its_probe = has_lost_replica && reply.message().contains("already allocated");
         // An API server that has just started doesn't know the deployer's rights yet.
-        if !matches!(reply.code, 0 | 401 | 403 | 429 | 500..) {
+        if !matches!(reply.code, 0 | 401 | 403 | 429 | 500..) && !has_met_its_probe {
             return Some(reply);
         } else if reply.message().contains("hasn't freed") {
             return None;
@@ -176,7 +179,8 @@ fn recreates_under_lag_kills_and_restarts_keep_their_ports() {
     let (recreates, faults, parked) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(Vec::new()));
     let (turns, deadline) = (RwLock::new(()), Instant::now() + Duration::from_secs(600));
     let is_complete = || recreates.load(Ordering::Relaxed) >= cycles(2000) && faults.load(Ordering::Relaxed) >= 8;
-    let is_done = || is_complete() || Instant::now() > deadline;
+    let has_failed = AtomicBool::new(false);
+    let is_done = || is_complete() || has_failed.load(Ordering::Relaxed) || Instant::now() > deadline;
     // Recreates one Service until a dying API server leaks its port, for which it would wait minutes.
     let recreate = |manifest: Value| {
         let mut ports = None;
@@ -228,6 +232,7 @@ fn recreates_under_lag_kills_and_restarts_keep_their_ports() {
                 }
             }
         }
+        has_failed.store(!is_complete(), Ordering::Relaxed);
     });
     assert!(is_complete(), "{recreates:?} recreates and {faults:?} faults");
     println!(

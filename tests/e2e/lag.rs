@@ -107,6 +107,27 @@ fn a_replica_whose_watch_is_dead_says_try_again_and_is_not_ready() {
     install.draw("web");
 }
 
+/// A probe allocates the port for a moment, which would fail a write that came just then.
+#[test]
+fn a_port_is_not_handed_out_while_a_probe_for_it_is_unanswered() {
+    let (install, link) = start(&[]);
+    let web = service("web", "NodePort", "80");
+    install.reserve("web", 30_001);
+    install.route_only_to(1);
+    link.hold_probes(true);
+    install.create(&web).fails(503, "slow to say whether a port is free");
+
+    install.route_only_to(0);
+    // As `Retry-After` asks.
+    std::thread::sleep(Duration::from_secs(1));
+    let api = install.api_server.api.clone();
+    let retry = std::thread::spawn(move || api.create_as_client_go(&web));
+    std::thread::sleep(Duration::from_secs(3));
+    assert!(!retry.is_finished());
+    link.hold_probes(false);
+    assert_eq!(node_ports(&retry.join().unwrap().quiet()), [30_001]);
+}
+
 #[test]
 fn a_new_port_costs_one_call_and_other_writes_none() {
     let (install, link) = start(&[]);

@@ -1,4 +1,4 @@
-//! Stands between a replica and the API servers, to hold back its watches and to count its calls.
+//! Stands between a replica and the API servers, to hold back its watches or probes and to count its calls.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -26,6 +26,7 @@ struct State {
     servers: Vec<String>,
     lag: Duration,
     is_held: bool,
+    holds_probes: bool,
     calls: Vec<String>,
 }
 
@@ -75,6 +76,10 @@ impl Link {
         self.state.lock().unwrap().is_held = false;
     }
 
+    pub fn hold_probes(&self, is_held: bool) {
+        self.state.lock().unwrap().holds_probes = is_held;
+    }
+
     /// Holds the watches back from now until `time` has passed.
     pub fn hold_for(&self, time: Duration) {
         self.hold();
@@ -114,6 +119,9 @@ async fn forward(
         state.calls.extend((!is_watch).then(|| format!("{} {}", head.method, object_path(&head.uri))));
         state.servers.clone()
     };
+    while state.lock().unwrap().holds_probes && String::from_utf8_lossy(&body).contains("portkeeper.probe") {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
     for server in servers {
         let call = client.request(head.method.clone(), format!("{server}{}", head.uri)).headers(head.headers.clone());
         let mut answer = match call.body(body.clone()).send().await {

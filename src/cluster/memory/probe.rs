@@ -6,8 +6,10 @@ use std::net::IpAddr;
 use kube::api::PostParams;
 use kube::{Api, Client};
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::cluster::api::{Error, Object, SERVICES, in_time};
+use crate::ports::timing::PROBE_TIMEOUT;
 use crate::ports::{Key, Verdict};
 use crate::service::Span;
 
@@ -23,7 +25,7 @@ impl Prober {
 
     pub async fn range(&self) -> Result<Span, Error> {
         // No range reaches this port.
-        match self.probe(&[Key::Port(65_536)], false).await {
+        match in_time(async { Ok(self.probe(&[Key::Port(65_536)], false).await) }).await? {
             Verdict::OutsideOf(range) => Ok(range),
             Verdict::Failed(error) => Err(Error::Other(format!("can't ask for the range of node ports: {error}"))),
             verdict => Err(Error::Other(format!("can't ask for the range of node ports: {verdict:?}"))),
@@ -46,7 +48,7 @@ impl Prober {
             let manifest = Object::new(&SERVICES.manifest(json!({"metadata": {"name": NAME}, "spec": spec})))?;
             Ok(self.0.create(&PostParams { dry_run, field_manager: None }, &manifest).await?)
         };
-        match in_time(create).await {
+        match timeout(PROBE_TIMEOUT, create).await.unwrap_or(Err(Error::Timeout)) {
             Ok(_) => Verdict::Failed("the API server stored an invalid Service".into()),
             Err(error) => verdict(&error, &ports, &addresses).unwrap_or_else(|| Verdict::Failed(error.to_string())),
         }
