@@ -23,7 +23,7 @@ jobs:
         with:
           # The upgrade test builds the previous release.
           fetch-depth: 0
-      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile minimal --component clippy,rustfmt && rustup default 1.100
       - run: .ci/run
 
   nodes:
@@ -33,7 +33,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile minimal && rustup default 1.100
       - run: sudo apt-get update && sudo apt-get install --yes socat
       - run: kind create cluster --config tests/nodes/config/kind.yaml
       - run: NODE_CONTROL=tests/nodes/kind scripts/nodes

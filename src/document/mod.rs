@@ -3,6 +3,7 @@
 mod lines;
 mod node;
 mod parts;
+mod words;
 
 use std::fmt;
 use std::io::Read;
@@ -98,7 +99,9 @@ impl Source {
 
     /// The documents in the file, without the empty ones.
     pub fn documents(&self, dialect: Dialect) -> Result<Vec<Node>, FileError> {
-        let mut documents = self.parse(as_yaml_stream(&self.text).as_deref().unwrap_or(&self.text), dialect)?;
+        let json_stream = as_yaml_stream(&self.text);
+        let whole = Part { text: json_stream.as_deref().unwrap_or(&self.text), lines_before: 0 };
+        let mut documents: Vec<Node> = self.read_part(whole, dialect)?;
         documents.retain(|document| !document.is_null());
         Ok(documents)
     }
@@ -117,7 +120,7 @@ impl Source {
         let mut nodes = self
             .parse(part.text, dialect)
             .map_err(|error| FileError { line: error.line.map(|line| line + lines_before), ..error })?;
-        nodes.iter_mut().for_each(|node| node.move_down(lines_before));
+        nodes.iter_mut().for_each(|node| node.settle(&part, dialect));
         documents.extend(nodes);
         Ok(documents)
     }
@@ -141,6 +144,7 @@ impl Source {
             duplicate_keys: if manifest { DuplicateKeyPolicy::LastWins } else { DuplicateKeyPolicy::Error },
             strict_booleans: !manifest,
             legacy_octal_numbers: manifest,
+            lowercase_radix_prefixes_only: !manifest,
             non_finite_float_policy: NonFiniteFloatPolicy::AsString,
             emit_comments: false,
             with_snippet: false,

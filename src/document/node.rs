@@ -7,10 +7,14 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
+use super::{Dialect, Part, words};
+
 #[derive(Debug)]
 pub struct Node {
     /// For the value of a key, the line of the key.
     pub line: u64,
+    /// For the value of a key, the byte after the key in the text that was parsed.
+    key_end: Option<u32>,
     content: Content,
 }
 
@@ -23,15 +27,22 @@ enum Content {
 
 impl Node {
     pub(super) fn empty_map() -> Self {
-        Self { line: 1, content: Content::Map(Vec::new()) }
+        Self { line: 1, key_end: None, content: Content::Map(Vec::new()) }
     }
 
-    pub(super) fn move_down(&mut self, lines: u64) {
-        self.line += lines;
+    /// Counts lines from the start of the file, and corrects the words that the library has misread.
+    pub(super) fn settle(&mut self, part: &Part, dialect: Dialect) {
+        self.line += part.lines_before;
         match &mut self.content {
-            Content::Scalar(_) => {}
-            Content::List(items) => items.iter_mut().for_each(|item| item.move_down(lines)),
-            Content::Map(entries) => entries.iter_mut().for_each(|(_, value)| value.move_down(lines)),
+            Content::Scalar(value) => {
+                if let Some(after_key) = self.key_end.and_then(|end| part.text.get(end as usize..))
+                    && let Some(meant) = words::correction(value, after_key, dialect)
+                {
+                    *value = meant;
+                }
+            }
+            Content::List(items) => items.iter_mut().for_each(|item| item.settle(part, dialect)),
+            Content::Map(entries) => entries.iter_mut().for_each(|(_, value)| value.settle(part, dialect)),
         }
     }
 
@@ -96,7 +107,8 @@ impl Node {
     /// Adds a key to a map.
     pub fn add_text(&mut self, key: &str, text: &str) {
         if let Content::Map(entries) = &mut self.content {
-            entries.push((key.to_owned(), Self { line: self.line, content: Content::Scalar(text.into()) }));
+            entries
+                .push((key.to_owned(), Self { line: self.line, key_end: None, content: Content::Scalar(text.into()) }));
         }
     }
 }
@@ -114,7 +126,7 @@ impl Serialize for Node {
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spanned = Spanned::<Content>::deserialize(deserializer)?;
-        Ok(Self { line: spanned.referenced.line(), content: spanned.value })
+        Ok(Self { line: spanned.referenced.line(), key_end: None, content: spanned.value })
     }
 }
 
@@ -149,10 +161,16 @@ impl<'de> Visitor<'de> for ContentVisitor {
         Ok(Content::Scalar(value.into()))
     }
 
+    fn visit_i128<E>(self, value: i128) -> Result<Content, E> {
+        Ok(Content::Scalar((value as f64).into()))
+    }
+
+    fn visit_u128<E>(self, value: u128) -> Result<Content, E> {
+        Ok(Content::Scalar((value as f64).into()))
+    }
+
     fn visit_f64<E>(self, value: f64) -> Result<Content, E> {
-        // kubectl sends `80.0` as 80.
-        let whole = value as i64;
-        Ok(Content::Scalar(if whole as f64 == value { whole.into() } else { value.into() }))
+        Ok(Content::Scalar(words::number(value)))
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Content, E> {
@@ -170,8 +188,10 @@ impl<'de> Visitor<'de> for ContentVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
         let mut entries = Vec::new();
-        while let Some((key, content)) = map.next_entry::<Node, Content>()? {
-            let name = match key.content {
+        while let Some((key, content)) = map.next_entry::<Spanned<Content>, Content>()? {
+            let span = key.defined.span();
+            let key_end = span.byte_offset().zip(span.byte_len()).map(|(start, length)| (start + length) as u32);
+            let name = match key.value {
                 Content::Scalar(Value::String(name)) => name,
                 Content::Scalar(other) => other.to_string(),
                 _ => {
@@ -179,7 +199,7 @@ impl<'de> Visitor<'de> for ContentVisitor {
                     return Err(serde::de::Error::custom(message));
                 }
             };
-            entries.push((name, Node { line: key.line, content }));
+            entries.push((name, Node { line: key.referenced.line(), key_end, content }));
         }
         entries.shrink_to_fit();
         Ok(Content::Map(entries))

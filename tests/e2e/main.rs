@@ -34,3 +34,4 @@ mod terraform;
 mod updates;
 mod upgrade;
 mod wiring;
+mod yaml;

@@ -89,6 +89,14 @@ fn off_may_be_a_word_or_what_yaml_tools_make_of_it() {
 }
 
 #[test]
+fn a_word_that_looks_like_a_number_stays_as_typed() {
+    for word in ["12e4567", "0X50", "1_0.5", "0xFFFFFFFFFFFFFFFFFF"] {
+        let policy = parse_policy(&format!("scopes:\n- name: {word}\n  match: {{objectSelector: {{}}}}"));
+        assert_eq!(policy.select(&Service::default().metadata, None).settings.scope.as_deref(), Some(word));
+    }
+}
+
+#[test]
 fn the_first_matching_scope_wins() {
     let policy = parse_policy(
         "
