@@ -165,7 +165,7 @@ impl<'a, T> Request<'a, T> {
             service: read("object", self.object, old.as_ref())?,
             old,
             dry_run: self.dry_run == Some(true),
-            username: self.user_info.map(|user| user.username).unwrap_or_default(),
+            username: self.user_info.map_or_default(|user| user.username),
             options: self.options,
             body,
         })
@@ -191,7 +191,7 @@ impl ServiceRequest<'_> {
             return CustomInput::default();
         }
         let mut review: Value = serde_json::from_str(self.body).unwrap_or_default();
-        let mut request = review.get_mut("request").map(Value::take).unwrap_or_default();
+        let mut request = review.get_mut("request").map_or_default(Value::take);
         let mut take = |key| request.as_object_mut().and_then(|fields| fields.remove(key)).unwrap_or_default();
         CustomInput { object: take("object"), old_object: take("oldObject"), request, namespace: Value::Null }
     }

@@ -39,7 +39,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<Output> {
 fn as_text(explanation: &Explanation) -> String {
     let Explanation { service, exists, scope, mode, pool, pool_problem, profile, exceptions, .. } = explanation;
     let port = |kept: &Kept| {
-        let until = kept.expires_at.map(|time| format!(", until {time}")).unwrap_or_default();
+        let until = kept.expires_at.map_or_default(|time| format!(", until {time}"));
         format!("{} for {}{}", kept.node_port, kept.used_for, if kept.forever { ", for good" } else { &until })
     };
     let outcome = |Kept { node_port, used_for, lost, .. }: &Kept| match lost {

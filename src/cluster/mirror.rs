@@ -1,7 +1,6 @@
 //! Follows the Services and the records, and shows each change to the keeper and the inventory.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -110,7 +109,7 @@ impl Mirror {
         }
     }
 
-    async fn catch_up_and_follow(&self) -> Result<Infallible, Error> {
+    async fn catch_up_and_follow(&self) -> Result<!, Error> {
         // A claim leaves the journal only once its records are saved, so these are read second.
         let mark = self.allocator.journal.create_and_mark().await?;
         let mut records = RecordWatch::start(&self.allocator).await?;
@@ -219,7 +218,7 @@ impl Mirror {
     }
 
     /// Runs beside the watch, so that ports are handed out meanwhile.
-    async fn judge_outdated(&self) -> Infallible {
+    async fn judge_outdated(&self) -> ! {
         loop {
             if lock(&self.outdated).is_empty() {
                 self.became_outdated.notified().await;

@@ -162,7 +162,7 @@ impl Namespaces {
                     if new.namespace.pool.is_unsettled {
                         self.claims_changed.notify_one();
                     }
-                    changed(&old.map(|old| old.namespace).unwrap_or_default(), &new.namespace);
+                    changed(&old.map_or_default(|old| old.namespace), &new.namespace);
                 }
                 Ok(Event::InitDone) => {
                     lock(&self.by_name).retain(|name, _| !unseen.remove(name));

@@ -110,7 +110,7 @@ impl Pools {
         let mut namespaces: Vec<_> = stream::iter(names).map(read).buffered(CONCURRENT_CALLS).try_collect().await?;
         namespaces.sort_by_key(|(_, created)| *created);
         grants.settle(namespaces.iter().map(|(namespace, _)| &**namespace), &self.namespaces.policy.load());
-        if stored.map(|(stored, _)| stored).unwrap_or_default() != grants {
+        if stored.map_or_default(|(stored, _)| stored) != grants {
             in_time(self.store(&grants, version)).await?;
         }
         Ok(grants)

@@ -24,7 +24,7 @@ impl CaSecret {
     pub async fn read(client: &Client, namespace: &str) -> Result<Self, Error> {
         let Some(secret) = api::get::<Secret>(client, namespace, NAME).await? else { return Ok(Self::default()) };
         let data = secret.data.unwrap_or_default();
-        let text = |key| data.get(key).map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned()).unwrap_or_default();
+        let text = |key| data.get(key).map_or_default(|bytes| String::from_utf8_lossy(&bytes.0).into_owned());
         Ok(Self {
             certificate: text("ca.crt"),
             key: text("ca.key"),

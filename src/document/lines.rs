@@ -45,7 +45,7 @@ impl Lines {
     /// The line of a path such as `spec.ports[1].name`, or of as much of it as exists.
     pub fn line_of(&self, mut path: &str) -> u64 {
         let mut part = &self.parts[0];
-        while let Some(step) = self.step(part, path.strip_prefix('.').unwrap_or(path)) {
+        while let Some(step) = self.step(part, path.trim_prefix('.')) {
             (part, path) = step;
         }
         part.line.into()

@@ -234,6 +234,6 @@ impl<'a> Draft<'a> {
 
     /// What the update does to the node ports that are open now.
     pub fn moves(&self) -> Vec<Move> {
-        self.write.old.map(|old| moves::between(&old.spec, &self.service.spec)).unwrap_or_default()
+        self.write.old.map_or_default(|old| moves::between(&old.spec, &self.service.spec))
     }
 }

@@ -147,7 +147,7 @@ impl<'a> Versions<'_, 'a> {
                 .unwrap_or(Target::Number(0)),
             node_port: self.merge_field(key, |port| Some(port.node_port).filter(|number| *number != 0)).unwrap_or(0),
             app_protocol: self.merge_field(key, |port| port.app_protocol.as_ref().map(Text::to_static)),
-            unknown: base.map(|port| port.unknown.clone()).unwrap_or_default(),
+            unknown: base.map_or_default(|port| port.unknown.clone()),
             ..Port::default()
         };
         port.apply_defaults();

@@ -158,12 +158,7 @@ impl<'m> Context<'m> {
             notes.push(note(line, format!("its pool is unknown; add Namespace {namespace} to the input")));
         }
         let findings = draft.decide(facts, |draft| {
-            CustomInput::offline(
-                draft,
-                tree(manifest),
-                previous.map(tree).unwrap_or_default(),
-                self.namespace_of(service),
-            )
+            CustomInput::offline(draft, tree(manifest), previous.map_or_default(tree), self.namespace_of(service))
         });
         let undecided_scope = self.select(service).undecided;
         if let Some(scope) = undecided_scope {

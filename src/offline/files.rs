@@ -17,7 +17,7 @@ impl Excludes {
         let mut builder = GitignoreBuilder::new("");
         let error = |error| FileError::new("--exclude", None, error);
         for pattern in patterns {
-            builder.add_line(None, pattern.strip_prefix("./").unwrap_or(pattern)).map_err(error)?;
+            builder.add_line(None, pattern.trim_prefix("./")).map_err(error)?;
         }
         builder.build().map(Self).map_err(error)
     }

@@ -54,7 +54,7 @@ impl Kustomizations {
         for patch in listed(&root, &PATCH_LISTS) {
             let file = path(patch).filter(|file| file.is_file());
             let text = match &file {
-                Some(file) => Source::open(file).map(|source| source.text).unwrap_or_default(),
+                Some(file) => Source::open(file).map_or_default(|source| source.text),
                 None => patch.to_json(),
             };
             rewires |= ["ports", "Port", "port:", "/port", "labels", "selector"].iter().any(|word| text.contains(word));
@@ -84,7 +84,7 @@ impl Kustomizations {
     }
 
     pub fn common_labels(&self, file: &Path) -> Arc<[String]> {
-        self.nearest(file).map(|nearest| nearest.common_labels.clone()).unwrap_or_default()
+        self.nearest(file).map_or_default(|nearest| nearest.common_labels.clone())
     }
 
     pub fn rewires(&self, file: &Path) -> bool {

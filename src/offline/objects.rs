@@ -85,7 +85,7 @@ impl Objects {
             (version, kind) => {
                 let implied = kind.strip_suffix("List").filter(|kind| !kind.is_empty()).map(|kind| (version, kind));
                 let list = if kind.ends_with("List") { node.into_field("items") } else { Some(node) };
-                list.map(Node::into_items).unwrap_or_default().into_iter().for_each(|item| self.add(item, implied));
+                list.map_or_default(Node::into_items).into_iter().for_each(|item| self.add(item, implied));
             }
         }
     }
@@ -98,7 +98,7 @@ fn namespace(node: &Node) -> Option<Namespace> {
         text => text.unwrap_or_default().to_owned(),
     };
     let texts = |key| {
-        let entries = field(key).map(Node::entries).unwrap_or_default().iter();
+        let entries = field(key).map_or_default(Node::entries).iter();
         entries.map(|(key, value)| (key.to_string(), text(value)))
     };
     Some(Namespace::new(field("name")?.as_str()?, texts("labels"), texts("annotations")))

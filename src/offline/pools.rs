@@ -37,7 +37,7 @@ pub fn settle<'m>(
             rule: Rule::NamespacePool.info().id.into(),
             level,
             path: format!("metadata.annotations[{POOL_ANNOTATION}]"),
-            problem: format!("{refused}{}", rival.map(|place| format!(" ({place})")).unwrap_or_default()),
+            problem: format!("{refused}{}", rival.map_or_default(|place| format!(" ({place})"))),
             fix: "claim free ranges within namespacePools".into(),
             excused: None,
         };

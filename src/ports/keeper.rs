@@ -151,7 +151,7 @@ impl Keeper {
         let (name, usages) = (sighting.service.name(), Usage::all_of(sighting));
         // The API server's own Service is always of the first family.
         if (&*name.namespace, &*name.name) == ("default", "kubernetes") {
-            self.default_family = sighting.service.spec.cluster_addresses().next().map(Family::of).unwrap_or_default();
+            self.default_family = sighting.service.spec.cluster_addresses().next().map_or_default(Family::of);
         }
         // Then a replica that is further along has already told.
         let is_old_news = self.ledger.tenancies_of(&name).any(|(_, tenancy)| tenancy.position >= sighting.position);

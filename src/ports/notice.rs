@@ -137,7 +137,7 @@ impl Telling<'_> {
         let Some((new, former)) = Balancer::of(self.sighting.service).zip(self.recall.balancer()) else { return };
         let old = former.tenancy.usage.hosts();
         if !old.iter().all(|host| new.hosts.contains(host)) {
-            let cause = former.lost.map(|cause| format!(": {cause}")).unwrap_or_default();
+            let cause = former.lost.map_or_default(|cause| format!(": {cause}"));
             let message =
                 format!("the balancer address is now {}, and was {}{cause}", new.hosts.join(", "), old.join(", "));
             self.tell(Reason::Lost, self.recall.service, *key, message);

@@ -1,6 +1,5 @@
 //! Accepts connections, and hands each request to a router once its body is there.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -151,7 +150,7 @@ fn exchange(
     request: Request<Incoming>,
     mut exchange: Exchange,
     is_last: bool,
-) -> impl Future<Output = Result<Response, Infallible>> {
+) -> impl Future<Output = Result<Response, !>> {
     // No route reads a header, and a stalled request would keep them all.
     let (started, (head, body)) = (Instant::now(), request.into_parts());
     let mut request = Request::new(Body::empty());

@@ -30,7 +30,7 @@ pub fn router(server: Arc<Server>) -> Router {
 
 /// How long to wait for the Kubernetes API: well within the `?timeout=10s` that the caller sends.
 fn patience(query: Option<&str>) -> Duration {
-    let seconds = query.and_then(|query| query.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
+    let seconds = query.and_then(|query| query.strip_circumfix("timeout=", 's')?.parse().ok());
     Duration::from_millis(750) * seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(DEFAULT_TIMEOUT_SECONDS)
 }
 

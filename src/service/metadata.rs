@@ -82,8 +82,7 @@ impl<'a> Metadata<'a> {
     /// Reads `managedFields` from `source`, the JSON that this was borrowed from. They are a third
     /// of a review and rarely needed, so only their place is kept; a `RawValue` would scan them twice.
     pub(super) fn managed_fields<T: Deserialize<'a>>(&self, source: &'a str) -> Option<T> {
-        let key = self.managed_fields_key?;
-        let after_key = source.get(key.as_ptr().addr().checked_sub(source.as_ptr().addr())? + key.len()..)?;
+        let after_key = source.get(source.substr_range(self.managed_fields_key?)?.end..)?;
         T::deserialize(&mut serde_json::Deserializer::from_str(after_key.split_once(':')?.1)).ok()
     }
 }

@@ -98,7 +98,7 @@ impl<'a> Service<'a> {
             let problem = error.to_string();
             let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(text, _)| text);
             ReadError {
-                path: tracked.map(|error| error.path().to_string()).unwrap_or_default(),
+                path: tracked.map_or_default(|error| error.path().to_string()),
                 problem: problem.chars().take(200).collect(),
             }
         })
@@ -188,7 +188,7 @@ impl<'de: 'a, 'a> Fields<'de> for Service<'a> {
             }
             "status" => {
                 let balancer = map.next_value::<Option<Status>>()?.and_then(|s| s.load_balancer);
-                self.ingress = balancer.map(|balancer| balancer.ingress.0).unwrap_or_default();
+                self.ingress = balancer.map_or_default(|balancer| balancer.ingress.0);
             }
             _ => drop(map.next_value::<IgnoredAny>()?),
         }

@@ -195,7 +195,7 @@ fn recreates_under_lag_kills_and_restarts_keep_their_ports() {
             let given = node_ports(&stored.ok());
             recreates.fetch_add(ports.is_some().into(), Ordering::Relaxed);
             assert_eq!(given, *ports.get_or_insert(given.clone()), "{manifest}");
-            assert!(matches!(persist(&apis, |api| api.remove(&path_of(&manifest))).unwrap().code, 200 | 404));
+            std::assert_matches!(persist(&apis, |api| api.remove(&path_of(&manifest))).unwrap().code, 200 | 404);
             drop(turn);
             std::thread::sleep(Duration::from_millis(fastrand::u64(..400)));
         }

@@ -21,7 +21,7 @@ impl World {
     /// The command runs at one moment, so whatever it must outrank is in replicas that lag.
     fn edit(&mut self, port: i32, change: impl FnOnce(&mut Record)) {
         let stored = self.storage.records.get(&port).cloned();
-        let mut record = stored.clone().map(|stored| stored.record.unwrap()).unwrap_or_default();
+        let mut record = stored.clone().map_or_default(|stored| stored.record.unwrap());
         change(&mut record);
         record.tidy(self.wall_clock(0));
         self.write_record(port, stored.map(|stored| stored.version), record);

@@ -263,8 +263,7 @@ impl World {
     pub fn check_settled(&mut self) {
         for port in 30_000..30_012 {
             let state = self.truth.now();
-            let record =
-                self.storage.records.get(&port).map(|stored| stored.record.clone().unwrap()).unwrap_or_default();
+            let record = self.storage.records.get(&port).map_or_default(|stored| stored.record.clone().unwrap());
             let recorded =
                 record.current(self.wall_clock(0)).map(|tenancy| (tenancy.service().name.clone(), tenancy.is_held()));
             let owners =

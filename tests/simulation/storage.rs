@@ -130,8 +130,7 @@ impl World {
         match (written, &old) {
             (None, Some(old)) => self.publish(Change::Service(old.json.clone(), name, How::Deleted)),
             _ => {
-                let cluster_ip =
-                    address.map(|address| format!(r#""clusterIP":"{}","#, key_of(address))).unwrap_or_default();
+                let cluster_ip = address.map_or_default(|address| format!(r#""clusterIP":"{}","#, key_of(address)));
                 let json = manifest(name, layout, typed, &metadata);
                 let json: Rc<str> = json.replace(r#""spec":{"#, &format!(r#""spec":{{{cluster_ip}"#)).into();
                 self.storage.services[name] =

@@ -71,7 +71,7 @@ impl Api {
     /// The code is 0 if the API server didn't answer.
     pub fn call(&self, method: &str, path: &str, content_type: &str, body: Option<&Value>) -> Reply {
         let request = self.request(method, path).header("content-type", content_type);
-        let response = match request.body(body.map(Value::to_string).unwrap_or_default()).send() {
+        let response = match request.body(body.map_or_default(Value::to_string)).send() {
             Ok(response) => response,
             Err(error) => {
                 let body = json!({"message": format!("{error:?}")});

@@ -87,7 +87,7 @@ impl Daemon {
     }
 
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()
+        String::from_utf8_lossy_owned(std::fs::read(self.log.path()).unwrap())
     }
 
     #[track_caller]

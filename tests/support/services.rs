@@ -34,8 +34,7 @@ fn port(mut text: &str) -> Value {
 /// A Service's ports in the shorthand of [`service`], leaving out defaults.
 pub fn layout(service: &Value) -> String {
     let describe = |port: &Value| {
-        let mut text =
-            port["name"].as_str().map(|name| format!("{name}:")).unwrap_or_default() + &port["port"].to_string();
+        let mut text = port["name"].as_str().map_or_default(|name| format!("{name}:")) + &port["port"].to_string();
         for (mark, field, default) in [
             ('/', "protocol", &json!("TCP")),
             ('>', "targetPort", &port["port"]),

@@ -13,10 +13,10 @@ pub fn as_text(listing: &Listing) -> anyhow::Result<String> {
         [
             row.node_port.to_string(),
             format!("{:?}", row.state).to_lowercase(),
-            row.usage.as_ref().map(|usage| usage.service.to_string()).unwrap_or_default(),
+            row.usage.as_ref().map_or_default(|usage| usage.service.to_string()),
             row.problem.map(str::to_owned).or(row.usage.as_ref().map(Usage::describe)).unwrap_or_default(),
             row.pool.clone().unwrap_or_default(),
-            if row.forever { "never".into() } else { row.expires_at.map(|time| time.to_string()).unwrap_or_default() },
+            if row.forever { "never".into() } else { row.expires_at.map_or_default(|time| time.to_string()) },
             if row.details.pending && !row.health_check { "pending".into() } else { row.external.join(",") },
         ]
     };

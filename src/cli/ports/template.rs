@@ -39,7 +39,7 @@ fn harmless(value: Value) -> Value {
 }
 
 fn located(name: &str, error: &minijinja::Error) -> anyhow::Error {
-    let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+    let detail = error.detail().map_or_default(|detail| format!(": {detail}"));
     anyhow!(FileError::new(name, error.line().map(|line| line as u64), format!("{}{detail}", error.kind())))
 }
 

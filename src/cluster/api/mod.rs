@@ -71,7 +71,7 @@ fn describe(error: &kube::Error) -> String {
         return status.message.clone();
     }
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    causes.last().map_or_default(ToString::to_string)
 }
 
 #[derive(Clone, Copy)]

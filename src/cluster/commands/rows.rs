@@ -125,8 +125,7 @@ impl Snapshot {
             };
             let claimed = || claimant.map(|service| Usage::none((*service).clone()));
             let usage = tenancy.map(|tenancy| tenancy.usage.clone()).or_else(claimed);
-            let details =
-                holder.and_then(|holder| self.details.get(holder.service())).map(Cow::Borrowed).unwrap_or_default();
+            let details = holder.and_then(|holder| self.details.get(holder.service())).map_or_default(Cow::Borrowed);
             let port_row = |used: &PortUse| PortRow {
                 name: used.name.clone(),
                 port: used.port,

@@ -208,7 +208,7 @@ impl Snapshot {
         change: impl Fn(&mut Record),
     ) -> Result<(), Error> {
         let entry = self.ledger.get(key);
-        let mut record = entry.map(|entry| entry.record.clone()).unwrap_or_default();
+        let mut record = entry.map_or_default(|entry| entry.record.clone());
         let mut version = entry.and_then(|entry| entry.stored).map(|(version, _)| version);
         for _ in 0..TRIES {
             change(&mut record);

@@ -62,7 +62,7 @@ fn verdict(error: &Error, ports: &[i32], addresses: &[IpAddr]) -> Option<Verdict
         if let Some((_, range)) = cause.message.split_once("The range of valid ports is ") {
             Span::try_from(range.to_owned()).ok().map(Verdict::OutsideOf)
         } else if cause.message.ends_with("provided port is already allocated") {
-            let index: usize = cause.field.strip_prefix("spec.ports[")?.strip_suffix("].nodePort")?.parse().ok()?;
+            let index: usize = cause.field.strip_circumfix("spec.ports[", "].nodePort")?.parse().ok()?;
             ports.get(index).map(|port| Verdict::Allocated(Key::Port(*port)))
         } else if let Some(last) = addresses.last()
             && ["spec.clusterIP", "spec.ipFamil"].iter().any(|field| cause.field.starts_with(field))

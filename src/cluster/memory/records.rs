@@ -1,7 +1,6 @@
 //! Shows the keeper the stored records. It may lag: no answer depends on how soon it does.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
@@ -29,7 +28,7 @@ impl RecordWatch {
         Ok(watch)
     }
 
-    pub async fn follow(&mut self, allocator: &Allocator) -> Result<Infallible, Error> {
+    pub async fn follow(&mut self, allocator: &Allocator) -> Result<!, Error> {
         loop {
             self.step(allocator).await?;
         }

@@ -20,7 +20,7 @@ const DEFINITIONS: Kind = Kind {
 
 pub fn read(object: &Object) -> Result<Stored, Error> {
     let mut tree: Value = object.read().unwrap_or_default();
-    let record = Record::read(tree.get_mut("spec").map(Value::take).unwrap_or_default()).map_err(|problem| {
+    let record = Record::read(tree.get_mut("spec").map_or_default(Value::take)).map_err(|problem| {
         let labels = tree["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys().cloned());
         Unreadable { problem, labels: labels.collect() }
     });

@@ -87,7 +87,7 @@ pub async fn replay(
 pub async fn list(client: &Client, position: Option<Position>, mut show: impl FnMut(&Change)) -> Result<(), Error> {
     let exactly =
         |position: Position| ListParams::default().at(&position.version.to_string()).matching(VersionMatch::Exact);
-    api::list(&SERVICES.all(client), position.map(exactly).unwrap_or_default(), |object| {
+    api::list(&SERVICES.all(client), position.map_or_default(exactly), |object| {
         show(&Change { object, position: position.unwrap_or_default(), how: How::Listed })
     })
     .await

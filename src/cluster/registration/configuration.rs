@@ -54,7 +54,7 @@ impl Configuration {
 
     pub fn ca_bundle(&self) -> String {
         let bundle = BASE64_STANDARD.decode(self.webhook()["clientConfig"]["caBundle"].as_str().unwrap_or_default());
-        String::from_utf8_lossy(&bundle.unwrap_or_default()).into_owned()
+        String::from_utf8_lossy_owned(bundle.unwrap_or_default())
     }
 
     pub fn given_ca(&self) -> Option<&str> {
@@ -73,7 +73,7 @@ impl Configuration {
 
     pub(super) fn excluded_pattern(&self) -> Option<&str> {
         items(&self.webhook()["matchConditions"]).iter().find_map(|condition| {
-            condition["expression"].as_str()?.strip_prefix("!request.namespace.matches('")?.strip_suffix("')")
+            condition["expression"].as_str()?.strip_circumfix("!request.namespace.matches('", "')")
         })
     }
 

@@ -56,7 +56,7 @@ async fn ask_about<T: DeserializeOwned>(
 pub async fn explain(client: &Client, service: &ServiceName) -> Result<Option<Explanation>, Error> {
     let ServiceName { namespace, name } = service;
     let stored = Api::<Service>::namespaced(client.clone(), namespace).get_metadata_opt(name).await?;
-    let (exists, about) = (stored.is_some(), stored.map(|stored| stored.metadata).unwrap_or_default());
+    let (exists, about) = (stored.is_some(), stored.map_or_default(|stored| stored.metadata));
     let explanation: Option<Explanation> = ask_about(client, namespace, Topic::Service(name.clone()), about).await?;
 
     let ours = ListParams::default()

@@ -86,7 +86,7 @@ fn ports<'l>(Recall { ledger, service, .. }: &Recall<'l>) -> (Vec<Had<'l>>, Vec<
 
 fn last_change(recall: &Recall, held: &[Had], earlier: &[Had]) -> Option<String> {
     let &(port, entry, tenancy) = earlier.iter().find(|(.., tenancy)| !tenancy.usage.is_for_any_port())?;
-    let when = tenancy.released_at.map(|time| format!(" at {time}")).unwrap_or_default();
+    let when = tenancy.released_at.map_or_default(|time| format!(" at {time}"));
     let outcome = match held.iter().find(|(.., hold)| hold.usage.shares_a_port_with(&tenancy.usage)) {
         Some((new, ..)) => {
             let cause = recall.loss(port, entry, tenancy);

@@ -52,7 +52,7 @@ overloads! {
         Ok(url(values)?.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default().into())
     };
     "getHostname" Some(MAP_TYPE), [], |values| Ok(url(values)?.host().unwrap_or_default().trim_matches(['[', ']']).into());
-    "getPort" Some(MAP_TYPE), [], |values| Ok(url(values)?.port().map(|port| port.to_string()).unwrap_or_default().into());
+    "getPort" Some(MAP_TYPE), [], |values| Ok(url(values)?.port().map_or_default(|port| port.to_string()).into());
     "getEscapedPath" Some(MAP_TYPE), [], escaped_path;
     "getQuery" Some(MAP_TYPE), [], query;
 }

@@ -9,7 +9,6 @@
 mod state;
 
 use std::cmp::Reverse;
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -60,7 +59,7 @@ impl Room {
     }
 
     /// Must run for as long as there are guests.
-    pub async fn keep_time(&self) -> Infallible {
+    pub async fn keep_time(&self) -> ! {
         loop {
             if self.state().bytes == 0 {
                 self.bytes_taken.notified().await;
