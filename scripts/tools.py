@@ -31,8 +31,8 @@ PACKAGES = {
     "shellcheck": "shellcheck==0.11.0",
 }
 PYTHON_PACKAGES = {
-    "rattler": "py-rattler==0.30.0",
-    "ruff": "ruff==0.17.8",
+    "rattler": "py-rattler==0.30.2",
+    "ruff": "ruff==0.17.9",
     "mypy": "mypy==2.5.0",
     "pre-commit": "pre-commit==4.7.0",
 }
