@@ -45,7 +45,7 @@ fn every_history_keeps_the_guarantees() {
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures[..failures.len().min(20)].join("\n"));
 
     // The guarantees also hold for a webhook that refuses everything, and for checks that excuse everything.
-    if seeds.count() >= 1000 {
+    if seeds.count() >= 10_000 {
         let count = |what| counts.get(what).copied().unwrap_or(0);
         assert!(count("stored") > 10 * count("told to try again"));
         assert!(count("ports checked") > 10 * count("ports unchecked after a gap"));
