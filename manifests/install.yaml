@@ -143,6 +143,9 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -243,6 +246,10 @@ spec:
             - serve
             - --namespace=portkeeper-system
             - --policy=/etc/portkeeper/policy.yaml
+          env:
+            - name: PORTKEEPER_POD_TEMPLATE_HASH
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['pod-template-hash']"}
           ports:
             - {name: https, containerPort: 8443}
             - {name: admin, containerPort: 8080}

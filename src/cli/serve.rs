@@ -26,6 +26,9 @@ pub struct Arguments {
     /// The namespace that portkeeper is installed in
     #[arg(long, env = "PORTKEEPER_NAMESPACE", default_value = "portkeeper-system")]
     namespace: String,
+    /// The pod's label of that name, by which a replica knows that a rollout replaces it
+    #[arg(long, env = "PORTKEEPER_POD_TEMPLATE_HASH", value_name = "HASH")]
+    pod_template_hash: Option<String>,
     /// Serve this PEM certificate chain, and leave the caBundle alone
     #[arg(long, env = "PORTKEEPER_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -106,6 +109,7 @@ async fn configure(arguments: Arguments) -> anyhow::Result<Config> {
         drain_delay: arguments.drain_delay.unwrap_or(Duration::from_secs(if client.is_some() { 5 } else { 0 })),
         client,
         namespace: arguments.namespace,
+        pod_template_hash: arguments.pod_template_hash,
         policy_reports: arguments.policy_reports,
     })
 }

@@ -46,6 +46,7 @@ pub struct Config {
     /// `None` when standalone.
     pub client: Option<kube::Client>,
     pub namespace: String,
+    pub pod_template_hash: Option<String>,
     pub policy_reports: bool,
     pub drain_delay: Duration,
 }
@@ -127,7 +128,8 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     }
     if let Some(cluster) = &server.cluster {
         let lifetimes = config.tls_files.is_none().then_some(config.lifetimes);
-        tasks.spawn("the registration", registrar::run(server.clone(), cluster.clone(), lifetimes));
+        let registrar = registrar::run(server.clone(), cluster.clone(), lifetimes, config.pod_template_hash.clone());
+        tasks.spawn("the registration", registrar);
     }
     if let Some(file) = policy_file {
         policy::follow(&server, file, &mut tasks);

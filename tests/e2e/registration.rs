@@ -23,19 +23,62 @@ fn may_patch(install: &Install) -> bool {
     install.kubectl(&format!("auth can-i {question}"), "").stdout.trim() == "yes"
 }
 
+fn set_endpoint(install: &Install, is_ready: bool) {
+    let slice = json!({
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": {"name": "pods", "labels": {"kubernetes.io/service-name": "portkeeper"}},
+        "addressType": "IPv4",
+        "endpoints": [{"addresses": ["192.0.2.1"], "conditions": {"ready": is_ready}}],
+    });
+    install.kubectl("apply -n portkeeper-system -f -", &slice.to_string()).ok();
+}
+
+/// Plays the Deployment's controller.
+fn set_revision(install: &Install, template_hash: &str, revision: &str) {
+    let spec = install.deployment()["spec"].take();
+    let mut labels = spec["template"]["metadata"]["labels"].clone();
+    labels["pod-template-hash"] = json!(template_hash);
+    let annotations = json!({"deployment.kubernetes.io/revision": revision});
+    let set = json!({
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": {"name": format!("portkeeper-{template_hash}"), "labels": labels, "annotations": annotations},
+        "spec": {"selector": spec["selector"], "template": spec["template"]},
+    });
+    install.kubectl("apply -n portkeeper-system -f -", &set.to_string()).ok();
+}
+
+#[test]
+fn a_replica_that_was_never_called_stays_unready_while_a_rollout_replaces_it() {
+    let mut install = Install::stopped(Cluster::start(), "");
+    let spawn = |install: &Install, template_hash: &str| {
+        let mut command = install.replica_command(crate::support::process::portkeeper, &install.url);
+        Replica::spawn(command.env("PORTKEEPER_POD_TEMPLATE_HASH", template_hash))
+    };
+    let reason = |replica: &Replica| replica.admin("/readyz").1;
+    set_revision(&install, "old", "9");
+    set_revision(&install, "new", "10");
+    set_endpoint(&install, false);
+    install.replicas = vec![spawn(&install, "new").ready()];
+    set_endpoint(&install, true);
+    let [old, new] = ["old", "new"].map(|template_hash| spawn(&install, template_hash));
+    eventually("both wait", || [&old, &new].iter().all(|replica| reason(replica).contains("can't call portkeeper")));
+
+    install.route();
+    new.ready();
+    eventually("the old one knows", || reason(&old).contains("a rollout replaces this replica"));
+    // One that starts under rules may be all that is left of a rollout that is stuck.
+    spawn(&install, "old").ready();
+    assert_eq!(old.admin("/readyz").0, 503);
+
+    set_revision(&install, "old", "11");
+    old.ready();
+}
+
 #[test]
 fn rules_wait_for_a_real_call_and_the_last_replica_waits_for_the_rules() {
     let mut install = Install::stopped(Cluster::start(), "");
-    let set_endpoint = |install: &Install, is_ready: bool| {
-        let slice = json!({
-            "apiVersion": "discovery.k8s.io/v1",
-            "kind": "EndpointSlice",
-            "metadata": {"name": "pods", "labels": {"kubernetes.io/service-name": "portkeeper"}},
-            "addressType": "IPv4",
-            "endpoints": [{"addresses": ["192.0.2.1"], "conditions": {"ready": is_ready}}],
-        });
-        install.kubectl("apply -n portkeeper-system -f -", &slice.to_string()).ok();
-    };
     set_endpoint(&install, false);
     install.replicas = install.spawn(1);
     set_endpoint(&install, true);

@@ -128,6 +128,15 @@ class Installs(Scenario):
             install.with_helm("--set", "containerPorts.https=9443,containerPorts.admin=9080,hostNetwork=true")
             api.assert_reviews()
 
+    def test_replicas_out_of_reach_stay_unready_through_a_slow_rollout(self) -> None:
+        with writing(api):
+            command = install.helm_command("--set", "extraArgs={--listen=127.0.0.1:8443}", "--timeout", "20s")
+            self.assertNotEqual(attempt(*command).returncode, 0)
+            # As when the image is slow to arrive, the old replicas outlive the registration.
+            kubectl(f'patch deployment/portkeeper {OWN} --patch {{"spec":{{"minReadySeconds":45}}}}')
+            install.with_helm("--set", "containerPorts.https=9443", "--timeout", "6m")
+            api.assert_reviews()
+
     def test_an_upgrade_from_the_last_release_keeps_its_ports(self) -> None:
         install.with_helm(released=True)
         wait_until("the release reviews", api.reviews)

@@ -102,6 +102,10 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ . | quote }}
             {{- end }}
+          env:
+            - name: PORTKEEPER_POD_TEMPLATE_HASH
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['pod-template-hash']"}
           ports:
             - {name: https, containerPort: {{ .Values.containerPorts.https }}}
             - {name: admin, containerPort: {{ .Values.containerPorts.admin }}}

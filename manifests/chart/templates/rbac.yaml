@@ -84,6 +84,9 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
   {{- if eq .Values.certificates.source "builtin" }}
   - apiGroups: [""]
     resources: [secrets]

@@ -2,6 +2,7 @@
 
 mod configuration;
 mod probe;
+mod rollout;
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 pub use configuration::Configuration;
 pub use probe::Reach;
+pub use rollout::is_superseded;
 
 use super::access::is_in_pod;
 use super::api::{self, Kind, NAMESPACES, SERVICES};

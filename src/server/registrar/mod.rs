@@ -23,24 +23,28 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(20);
 const SETTLE: Duration = Duration::from_secs(1);
 /// Every install is out of reach for a moment.
 const REPORT_AFTER: Duration = Duration::from_secs(10);
-/// Long enough for a rollout to remove a replica that was out of reach.
-const SUSPICION: Duration = Duration::from_secs(30);
 
 struct Registrar {
     server: Arc<Server>,
     cluster: Arc<Cluster>,
     trust: Trust,
     turns: Turns,
+    template_hash: Option<String>,
     /// From then on, readiness no longer depends on the rules.
     has_started: bool,
     failing_since: Option<Instant>,
     has_reported: bool,
-    /// When it last was held back after a long wait.
-    out_of_reach: Option<Instant>,
+    /// It found no rules and has not written them, so the API server may be unable to call it.
+    is_unproven: bool,
 }
 
 /// `lifetimes` is `None` when the certificate comes from files.
-pub async fn run(server: Arc<Server>, cluster: Arc<Cluster>, lifetimes: Option<Lifetimes>) {
+pub async fn run(
+    server: Arc<Server>,
+    cluster: Arc<Cluster>,
+    lifetimes: Option<Lifetimes>,
+    template_hash: Option<String>,
+) {
     cluster.mirror.until_listed().await;
     let mut changes = registration::changes(&cluster.client, &cluster.namespace, lifetimes.is_some());
     let trust = Trust::new(server.tls.clone(), cluster.clone(), lifetimes);
@@ -49,10 +53,11 @@ pub async fn run(server: Arc<Server>, cluster: Arc<Cluster>, lifetimes: Option<L
         cluster,
         trust,
         turns: Turns::default(),
+        template_hash,
         has_started: false,
         failing_since: None,
         has_reported: false,
-        out_of_reach: None,
+        is_unproven: false,
     };
     loop {
         let pause = match timeout(STEP_TIMEOUT, registrar.step()).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
@@ -94,10 +99,10 @@ impl Registrar {
         }
         self.server.metrics.registered.set(registration.is_active().into());
         if !self.has_started {
-            // Another replica was reached, perhaps one that a rollout brought to replace this one.
-            let suspicion = self.out_of_reach.map_or(Duration::ZERO, |since| SUSPICION.saturating_sub(since.elapsed()));
-            if !suspicion.is_zero() {
-                return Ok(pause.min(suspicion));
+            // The rollout may be what made another replica reachable.
+            if self.is_unproven && self.is_superseded().await? {
+                self.hold_back(Some("a rollout replaces this replica, and the API server never called it".into()));
+                return Ok(pause.min(2 * RETRY));
             }
             self.until_in_force(&registration.0).await?;
             self.hold_back(None);
@@ -111,13 +116,13 @@ impl Registrar {
     async fn register(&mut self, configurations: &mut [Configuration]) -> Result<Option<Duration>, Error> {
         let mut lacking: Vec<_> = configurations.iter_mut().filter(|one| !one.has_rules()).collect();
         let Some(first) = lacking.first_mut() else { return Ok(None) };
+        self.is_unproven = true;
         let endpoints = Endpoints::read(&self.cluster.client, &self.cluster.namespace).await?;
         let (is_managed, is_able) = (endpoints != Endpoints::Unmanaged, self.server.tls.has_certificate());
         if is_managed && is_able && self.turns.is_due(first.turn(), endpoints == Endpoints::SomeReady, Instant::now()) {
             let turn = format!("{:x}", fastrand::u64(..));
             first.take_turn(&turn).await?;
             self.turns.begin(turn, Instant::now());
-            self.out_of_reach = None;
             self.hold_back(None);
         }
         // Only a replica that stays ready may write the rules.
@@ -128,7 +133,7 @@ impl Registrar {
         self.failing_since = is_failing.then(|| self.failing_since.unwrap_or_else(Instant::now));
         let failed_for = self.failing_since.map_or(Duration::ZERO, |since| since.elapsed());
         let Some(obstacle) = obstacle else {
-            self.has_reported = false;
+            (self.has_reported, self.is_unproven) = (false, is_held_back);
             if is_managed && !is_held_back {
                 sleep(SETTLE).await;
             }
@@ -139,7 +144,6 @@ impl Registrar {
             tracing::warn!(obstacle, "the API server can't call the webhook, so its rules are not registered");
             self.cluster.warn("NotRegistered", message.clone());
         }
-        self.out_of_reach = (is_held_back && self.has_reported).then(Instant::now);
         self.hold_back(is_held_back.then_some(message));
         Ok(Some(if is_failing { (failed_for / 10).min(2 * RETRY) } else { RETRY / 4 }))
     }
@@ -161,6 +165,11 @@ impl Registrar {
             }
         }
         Ok(None)
+    }
+
+    async fn is_superseded(&self) -> Result<bool, Error> {
+        let Some(template_hash) = &self.template_hash else { return Ok(false) };
+        registration::is_superseded(&self.cluster.client, &self.cluster.namespace, template_hash).await
     }
 
     async fn until_in_force(&self, configurations: &[Configuration]) -> Result<(), Error> {
