@@ -31,7 +31,7 @@ impl Lines {
             let (first_byte, first_child) = (keys.len() as u32, nodes.len() as u32);
             keys.push_str(key);
             nodes.extend(node.items().unwrap_or_default().iter().map(|item| ("", item)));
-            nodes.extend(node.entries().iter().map(|(key, value)| (&**key, value)));
+            nodes.extend(node.entries());
             parts.push(Part {
                 line: node.line as u32,
                 is_list: node.items().is_some(),

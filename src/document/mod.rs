@@ -5,6 +5,7 @@ mod node;
 mod parts;
 mod words;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
@@ -99,9 +100,7 @@ impl Source {
 
     /// The documents in the file, without the empty ones.
     pub fn documents(&self, dialect: Dialect) -> Result<Vec<Node>, FileError> {
-        let json_stream = as_yaml_stream(&self.text);
-        let whole = Part { text: json_stream.as_deref().unwrap_or(&self.text), lines_before: 0 };
-        let mut documents: Vec<Node> = self.read_part(whole, dialect)?;
+        let mut documents: Vec<Node> = self.read_part(Part { text: &self.as_yaml(), lines_before: 0 }, dialect)?;
         documents.retain(|document| !document.is_null());
         Ok(documents)
     }
@@ -109,25 +108,20 @@ impl Source {
     /// Hands the documents to a collection, which need not keep them.
     /// A long file is read in parts at once, each into a collection of its own.
     pub fn documents_in_parts<C: Default + Extend<Node> + Send>(&self, dialect: Dialect) -> Result<Vec<C>, FileError> {
-        let json_stream = as_yaml_stream(&self.text);
-        let parts = parts::of(json_stream.as_deref().unwrap_or(&self.text));
-        let read: Vec<_> = parts.into_par_iter().map(|part| self.read_part(part, dialect)).collect();
+        let read: Vec<_> =
+            parts::of(&self.as_yaml()).into_par_iter().map(|part| self.read_part(part, dialect)).collect();
         read.into_iter().collect()
     }
 
-    fn read_part<C: Default + Extend<Node>>(&self, part: Part, dialect: Dialect) -> Result<C, FileError> {
-        let (mut documents, lines_before) = (C::default(), part.lines_before);
-        let mut nodes = self
-            .parse(part.text, dialect)
-            .map_err(|error| FileError { line: error.line.map(|line| line + lines_before), ..error })?;
-        nodes.iter_mut().for_each(|node| node.settle(&part, dialect));
-        documents.extend(nodes);
-        Ok(documents)
+    /// With a last line break, without which a block's text would pass for an unquoted word.
+    fn as_yaml(&self) -> Cow<'_, str> {
+        let yaml = as_yaml_stream(&self.text).map_or(Cow::from(&self.text), Cow::from);
+        if yaml.ends_with('\n') { yaml } else { yaml + "\n" }
     }
 
-    fn parse(&self, text: &str, dialect: Dialect) -> Result<Vec<Node>, FileError> {
+    fn read_part<C: Default + Extend<Node>>(&self, part: Part, dialect: Dialect) -> Result<C, FileError> {
         // Budgets grow with the text, so only aliases can exhaust them.
-        let items = 2 * text.len() + 100_000;
+        let items = 2 * part.text.len() + 100_000;
         let manifest = dialect == Dialect::Manifest;
         let options = serde_saphyr::options! {
             budget: serde_saphyr::budget! {
@@ -149,10 +143,15 @@ impl Source {
             emit_comments: false,
             with_snippet: false,
         };
-        serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            FileError::new(&self.name, error.location().map(|at| at.line()), message)
-        })
+        let mut nodes: Vec<Node> =
+            serde_saphyr::from_str_multiple_with_options(part.text, options).map_err(|error| {
+                let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                FileError::new(&self.name, error.location().map(|at| at.line() + part.lines_before), message)
+            })?;
+        nodes.iter_mut().for_each(|node| node.settle(&part, dialect));
+        let mut documents = C::default();
+        documents.extend(nodes);
+        Ok(documents)
     }
 
     /// Reads one of portkeeper's own files, which hold at most one document.

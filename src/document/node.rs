@@ -1,6 +1,7 @@
 //! A JSON value that knows the line of each of its parts.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
@@ -13,8 +14,8 @@ use super::{Dialect, Part, words};
 pub struct Node {
     /// For the value of a key, the line of the key.
     pub line: u64,
-    /// For the value of a key, the byte after the key in the text that was parsed.
-    key_end: Option<u32>,
+    /// Of a scalar, in the text that was parsed.
+    bytes: Range<u32>,
     content: Content,
 }
 
@@ -22,27 +23,39 @@ pub struct Node {
 enum Content {
     Scalar(Value),
     List(Vec<Node>),
-    Map(Vec<(String, Node)>),
+    Map(Vec<(Node, Node)>),
 }
 
 impl Node {
     pub(super) fn empty_map() -> Self {
-        Self { line: 1, key_end: None, content: Content::Map(Vec::new()) }
+        Self { line: 1, bytes: 0..0, content: Content::Map(Vec::new()) }
     }
 
-    /// Counts lines from the start of the file, and corrects the words that the library has misread.
+    /// Counts lines from the start of the file, corrects the words that the library has misread, and makes keys text.
     pub(super) fn settle(&mut self, part: &Part, dialect: Dialect) {
         self.line += part.lines_before;
         match &mut self.content {
             Content::Scalar(value) => {
-                if let Some(after_key) = self.key_end.and_then(|end| part.text.get(end as usize..))
-                    && let Some(meant) = words::correction(value, after_key, dialect)
+                let (start, end) = (self.bytes.start as usize, self.bytes.end as usize);
+                if let Some(meant) = part.text.get(start..end).and_then(|word| words::correction(value, word, dialect))
+                    && !words::ends_in_tag(&part.text[..start])
                 {
                     *value = meant;
                 }
             }
             Content::List(items) => items.iter_mut().for_each(|item| item.settle(part, dialect)),
-            Content::Map(entries) => entries.iter_mut().for_each(|(_, value)| value.settle(part, dialect)),
+            Content::Map(entries) => {
+                for (key, value) in entries {
+                    key.settle(part, dialect);
+                    value.settle(part, dialect);
+                    value.line = key.line;
+                    if let Content::Scalar(name) = &mut key.content
+                        && !name.is_string()
+                    {
+                        *name = name.to_string().into();
+                    }
+                }
+            }
         }
     }
 
@@ -68,23 +81,20 @@ impl Node {
         }
     }
 
-    pub fn entries(&self) -> &[(String, Node)] {
-        match &self.content {
-            Content::Map(entries) => entries,
-            _ => &[],
-        }
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
+        let entries = if let Content::Map(entries) = &self.content { &entries[..] } else { &[] };
+        entries.iter().map(|(key, value)| (key.as_str().unwrap_or_default(), value))
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        let entry = self.entries().iter().find(|(name, _)| name == key);
-        entry.map(|(_, node)| node)
+        self.entries().find(|(name, _)| *name == key).map(|(_, node)| node)
     }
 
     /// Whether any string in it passes `test`.
     pub fn has_text(&self, test: &impl Fn(&str) -> bool) -> bool {
         self.as_str().is_some_and(test)
             || self.items().unwrap_or_default().iter().any(|item| item.has_text(test))
-            || self.entries().iter().any(|(_, value)| value.has_text(test))
+            || self.entries().any(|(_, value)| value.has_text(test))
     }
 
     pub fn to_json(&self) -> String {
@@ -96,7 +106,7 @@ impl Node {
 
     pub fn into_field(self, key: &str) -> Option<Node> {
         let Content::Map(entries) = self.content else { return None };
-        entries.into_iter().find(|(name, _)| name == key).map(|(_, node)| node)
+        entries.into_iter().find(|(name, _)| name.as_str() == Some(key)).map(|(_, node)| node)
     }
 
     /// Empty for anything but a list.
@@ -107,8 +117,8 @@ impl Node {
     /// Adds a key to a map.
     pub fn add_text(&mut self, key: &str, text: &str) {
         if let Content::Map(entries) = &mut self.content {
-            entries
-                .push((key.to_owned(), Self { line: self.line, key_end: None, content: Content::Scalar(text.into()) }));
+            let node = |text: &str| Self { line: self.line, bytes: 0..0, content: Content::Scalar(text.into()) };
+            entries.push((node(key), node(text)));
         }
     }
 }
@@ -118,7 +128,7 @@ impl Serialize for Node {
         match &self.content {
             Content::Scalar(value) => value.serialize(serializer),
             Content::List(items) => serializer.collect_seq(items),
-            Content::Map(entries) => serializer.collect_map(entries.iter().map(|(k, v)| (k, v))),
+            Content::Map(_) => serializer.collect_map(self.entries()),
         }
     }
 }
@@ -126,7 +136,9 @@ impl Serialize for Node {
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spanned = Spanned::<Content>::deserialize(deserializer)?;
-        Ok(Self { line: spanned.referenced.line(), key_end: None, content: spanned.value })
+        let span = spanned.defined.span();
+        let [start, length] = [span.byte_offset(), span.byte_len()].map(|bytes| bytes.unwrap_or_default() as u32);
+        Ok(Self { line: spanned.referenced.line(), bytes: start..start + length, content: spanned.value })
     }
 }
 
@@ -188,18 +200,11 @@ impl<'de> Visitor<'de> for ContentVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
         let mut entries = Vec::new();
-        while let Some((key, content)) = map.next_entry::<Spanned<Content>, Content>()? {
-            let span = key.defined.span();
-            let key_end = span.byte_offset().zip(span.byte_len()).map(|(start, length)| (start + length) as u32);
-            let name = match key.value {
-                Content::Scalar(Value::String(name)) => name,
-                Content::Scalar(other) => other.to_string(),
-                _ => {
-                    let message = "a key that is a map or a list; render templates first";
-                    return Err(serde::de::Error::custom(message));
-                }
-            };
-            entries.push((name, Node { line: key.referenced.line(), key_end, content }));
+        while let Some((key, value)) = map.next_entry::<Node, Node>()? {
+            if !matches!(key.content, Content::Scalar(_)) {
+                return Err(serde::de::Error::custom("a key that is a map or a list; render templates first"));
+            }
+            entries.push((key, value));
         }
         entries.shrink_to_fit();
         Ok(Content::Map(entries))

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Dialect;
 
-/// Bounds the search for a value, which each alias of its map repeats.
+/// Bounds the search for a word's tag, which each alias repeats.
 const MAX_GAP: usize = 256;
 
 /// kubectl sends `80.0` as 80.
@@ -13,33 +13,29 @@ pub fn number(value: f64) -> Value {
     if whole as f64 == value { whole.into() } else { value.into() }
 }
 
-/// What a key's value means, if not what the library has `read`. `after_key` is the text from the key's end on.
-pub fn correction(read: &Value, after_key: &str, dialect: Dialect) -> Option<Value> {
-    // It is empty if a quote, a tag or an alias comes first.
-    let word = || {
-        let start = after_key.bytes().take(MAX_GAP).position(|byte| !b": \t\r\n".contains(&byte))?;
-        let (gap, rest) = after_key.split_at_checked(start)?;
-        rest.split(|sign: char| !sign.is_ascii_alphanumeric() && !"+-._".contains(sign))
-            .next()
-            .filter(|_| gap.contains(':'))
-    };
-    let text_if = |is_text: fn(&str) -> bool| word().filter(|word| is_text(word)).map(Value::from);
-    match read {
-        // A short commit hash such as 12e4567 overflows.
-        Value::String(text) if matches!(&**text, ".inf" | "-.inf") => text_if(|word| word.contains(char::is_numeric)),
+/// What a scalar means, if not what the library has `read`. `word` is as typed, with any quotes.
+pub fn correction(read: &Value, word: &str, dialect: Dialect) -> Option<Value> {
+    let is_text = match read {
         // 08080 is no octal number, and so a decimal one.
-        Value::String(text) if dialect == Dialect::Manifest && text.starts_with(begins_number) => {
-            let digits = word().filter(|word| word == text)?.replace('_', "");
-            digits.parse::<f64>().ok().filter(|value| value.is_finite()).map(number)
+        Value::String(text) if dialect == Dialect::Manifest && word.starts_with(begins_number) && text == word => {
+            return word.replace('_', "").parse::<f64>().ok().filter(|value| value.is_finite()).map(number);
         }
+        // A short commit hash such as 12e4567 overflows.
+        Value::String(text) => matches!(&**text, ".inf" | "-.inf") && word.ends_with(char::is_numeric),
         // Only a decimal number may be longer than 64 bits.
-        Value::Number(value) if value.is_f64() => text_if(|word| word.contains(['x', 'X', 'o', 'O', 'b', 'B'])),
+        Value::Number(value) => value.is_f64() && word.contains(['x', 'X', 'o', 'O', 'b', 'B']),
         // `yes`, `Yes` and `YES`, but not `yEs`.
-        Value::Bool(_) => {
-            text_if(|word| word.contains(char::is_lowercase) && word.chars().skip(1).any(char::is_uppercase))
-        }
-        _ => None,
-    }
+        Value::Bool(_) => word.contains(char::is_lowercase) && word.chars().skip(1).any(char::is_uppercase),
+        _ => false,
+    };
+    is_text.then(|| word.into())
+}
+
+/// Whether what follows has a tag such as `!!str`, which then decides its type.
+pub fn ends_in_tag(text: &str) -> bool {
+    let near = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_GAP))..];
+    let mut words = near.rsplit([' ', '\t', '\r', '\n']).filter(|word| !word.is_empty() && !word.starts_with('&'));
+    words.next().and_then(|word| word.rsplit(['[', '{', ',', ':']).next()).is_some_and(|word| word.starts_with('!'))
 }
 
 fn begins_number(sign: char) -> bool {

@@ -63,7 +63,7 @@ impl Kustomizations {
         let labels =
             listed(&root, &["labels"]).filter_map(|labels| labels.get("pairs")).chain(root.get("commonLabels"));
         Some(Kustomization {
-            common_labels: labels.flat_map(Node::entries).map(|(key, _)| key.clone()).collect(),
+            common_labels: labels.flat_map(Node::entries).map(|(key, _)| key.to_owned()).collect(),
             is_component: root.get("kind").and_then(Node::as_str) == Some("Component"),
             resources: listed(&root, &["resources", "bases", "components"]).filter_map(path).collect(),
             rewires,

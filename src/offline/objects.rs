@@ -98,7 +98,7 @@ fn namespace(node: &Node) -> Option<Namespace> {
         text => text.unwrap_or_default().to_owned(),
     };
     let texts = |key| {
-        let entries = field(key).map_or_default(Node::entries).iter();
+        let entries = field(key).into_iter().flat_map(Node::entries);
         entries.map(|(key, value)| (key.to_string(), text(value)))
     };
     Some(Namespace::new(field("name")?.as_str()?, texts("labels"), texts("annotations")))
