@@ -23,7 +23,8 @@ fn audit_metrics_and_reports_count_the_same() {
     for ports in ["tcp:53/TCP", "tcp:53/TCP udp:53/UDP"] {
         cluster.kubectl("apply -f -", &service("dns", "ClusterIP", ports).to_string()).ok();
     }
-    in_parallel(520, 4, |index| {
+    // More than a page.
+    in_parallel(2020, 4, |index| {
         cluster
             .create(
                 &service(&format!("s{index}"), "ExternalName", "").with(json!({"spec": {"externalName": "a.test"}})),
@@ -44,7 +45,7 @@ fn audit_metrics_and_reports_count_the_same() {
         .says("change default/db: the next write would set spec.ports[0].appProtocol to mysql")
         .says("twins default/dns: the twins on port 53 differ")
         .says("external-ips       warn    team        1")
-        .says("526 Services audited: 0 denials, 4 warnings, 1 to change, 0 with a stale hash, 1 with drifted twins");
+        .says("2026 Services audited: 0 denials, 4 warnings, 1 to change, 0 with a stale hash, 1 with drifted twins");
     cluster.portkeeper("audit --policy -", "rules: {external-ips: deny}").exits(1).says("2 denials");
     assert_eq!(items(&cluster.portkeeper("audit -o sarif", "").ok().json()["runs"][0]["results"]).len(), 4);
     let nowhere = cluster.write_kubeconfig(

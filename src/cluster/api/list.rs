@@ -12,7 +12,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Error, Object};
 
-const PAGE_SIZE: u32 = 500;
+/// Each page costs the API server time of its own: in pages of 500, a large listing takes a third longer.
+const PAGE_SIZE: u32 = 2000;
 const LEAST_READ: usize = 256 << 10;
 
 pub enum Listed {
