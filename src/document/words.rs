@@ -31,11 +31,12 @@ pub fn correction(read: &Value, word: &str, dialect: Dialect) -> Option<Value> {
     is_text.then(|| word.into())
 }
 
-/// Whether what follows has a tag such as `!!str`, which then decides its type.
+/// Whether what follows has a tag such as `!!str` or `!<tag:yaml.org,2002:str>`, which then decides its type.
 pub fn ends_in_tag(text: &str) -> bool {
     let near = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_GAP))..];
     let mut words = near.rsplit([' ', '\t', '\r', '\n']).filter(|word| !word.is_empty() && !word.starts_with('&'));
-    words.next().and_then(|word| word.rsplit(['[', '{', ',', ':']).next()).is_some_and(|word| word.starts_with('!'))
+    let last = words.next().and_then(|word| word.rsplit(['[', '{', ',', ':']).next());
+    last.is_some_and(|last| last.starts_with('!') || last.ends_with('>'))
 }
 
 fn begins_number(sign: char) -> bool {

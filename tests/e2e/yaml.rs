@@ -15,7 +15,7 @@ const SPELLINGS: &str = r#"80 | +80 | 80.0 | 8e1 | .5 | 5. | 1.10 | 1.2.3 | 1:30
     2027-01-08 | 2027-01-08T10:00:00Z | !!timestamp 2027-01-08 | !!int "80" | !!float 80 | !!binary aGk=
     {y: a} | {off: a} | {"on": a} | {010: a} | {a: 1, a: 2} | {<<: {a: 080}, b: 2} | {é: 080,"ü" : 12e4567} | {a: 080}
     {080: a} | {12e4567: a} | {yEs: a} | {"080": a} | [080, 12e4567, yEs, "080"] | [&a 080, *a] | {a: &b 12e4567, b: *b}
-    !!str &c 080 | &d !!str 080 | [a!, 080] | {"a !b": 080} | [!!str a, 080]"#;
+    !!str &c 080 | &d !!str 080 | [a!, 080] | {"a !b": 080} | [!!str a, 080] | !<tag:yaml.org,2002:str> 080"#;
 
 /// kubectl prints large numbers in its own way.
 fn rounded(value: &Value) -> Value {
