@@ -39,7 +39,6 @@ impl Cost {
 pub fn send(server: &Daemon, url: &str, body: &str, count: usize) -> Round {
     let (input, log) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
     std::fs::write(&input, body).unwrap();
-    let before = server.cpu();
     let mut command = Command::new("h2load");
     command.args([
         "--h1",
@@ -52,8 +51,9 @@ pub fn send(server: &Daemon, url: &str, body: &str, count: usize) -> Round {
         "-n",
         &count.to_string(),
     ]);
-    let report = run(command.arg("-d").arg(input.path()).arg("--log-file").arg(log.path()).arg(url), "").ok().stdout;
-    let cpu = (server.cpu() - before).as_secs_f64() * 1e6 / count as f64;
+    command.arg("-d").arg(input.path()).arg("--log-file").arg(log.path()).arg(url);
+    let (cpu, report) = server.cpu_during(|| run(&mut command, "").ok().stdout);
+    let cpu = cpu.as_secs_f64() * 1e6 / count as f64;
     assert_contains(&report, &format!("status codes: {count} 2xx"));
     let log = std::fs::read_to_string(log).unwrap();
     let mut latencies: Vec<u64> = log.lines().map(|line| line.rsplit('\t').next().unwrap().parse().unwrap()).collect();

@@ -1,5 +1,6 @@
 //! Programs that run to their end, and servers that run until they are dropped.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -115,12 +116,21 @@ impl Daemon {
         line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
-    /// CPU time of the running threads, by Linux's scheduler.
-    pub fn cpu(&self) -> Duration {
+    /// CPU time during `job`, by Linux's scheduler. A thread that ends takes its total along, so each counts apart.
+    pub fn cpu_during<T>(&self, job: impl FnOnce() -> T) -> (Duration, T) {
+        let (before, result) = (self.cpu_by_thread(), job());
+        let used = self.cpu_by_thread().into_iter().map(|(thread, total)| total - before.get(&thread).unwrap_or(&0));
+        (Duration::from_nanos(used.sum()), result)
+    }
+
+    fn cpu_by_thread(&self) -> HashMap<PathBuf, u64> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
-        let statistics =
-            threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-        Duration::from_nanos(statistics.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+        let nanoseconds = |thread: std::io::Result<std::fs::DirEntry>| {
+            let folder = thread.ok()?.path();
+            let line = std::fs::read_to_string(folder.join("schedstat")).ok()?;
+            Some((folder, line.split(' ').next().unwrap().parse().unwrap()))
+        };
+        threads.filter_map(nanoseconds).collect()
     }
 }
 
