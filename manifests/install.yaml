@@ -249,7 +249,8 @@ spec:
           env:
             - name: PORTKEEPER_POD_TEMPLATE_HASH
               valueFrom:
-                fieldRef: {fieldPath: "metadata.labels['pod-template-hash']"}
+                # Server-side apply compares this whole, so the default is spelled out.
+                fieldRef: {apiVersion: v1, fieldPath: "metadata.labels['pod-template-hash']"}
           ports:
             - {name: https, containerPort: 8443}
             - {name: admin, containerPort: 8080}

@@ -105,7 +105,8 @@ spec:
           env:
             - name: PORTKEEPER_POD_TEMPLATE_HASH
               valueFrom:
-                fieldRef: {fieldPath: "metadata.labels['pod-template-hash']"}
+                # Server-side apply compares this whole, so the default is spelled out.
+                fieldRef: {apiVersion: v1, fieldPath: "metadata.labels['pod-template-hash']"}
           ports:
             - {name: https, containerPort: {{ .Values.containerPorts.https }}}
             - {name: admin, containerPort: {{ .Values.containerPorts.admin }}}
