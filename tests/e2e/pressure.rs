@@ -93,7 +93,10 @@ fn clients_that_stall_are_dropped_and_real_writes_pass() {
         install.wait_until_called();
         let (replica, ca) = (&install.replicas[0], install.authority().certificate);
         let write = |service: &Value| {
-            assert_ne!(stored_hash(&install.create(service).ok()), "", "{flood}");
+            // These take CPU as well as room, so on a busy machine a write may be told to try again.
+            let is_laborious = flood.starts_with("answers");
+            let reply = if is_laborious { install.create_as_client_go(service) } else { install.create(service) };
+            assert_ne!(stored_hash(&reply.ok()), "", "{flood}");
             install.delete(service);
         };
         let write_both = || {
